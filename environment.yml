@@ -1,0 +1,18 @@
+name: weft
+channels:
+  - conda-forge
+dependencies:
+  - gxx_linux-64=14
+  - cmake>=3.28,<5
+  - ninja>=1.11
+  - ccache>=4.8
+  - onednn=3.13
+  - libprotobuf>=5,<8
+  - libhwy>=1.2,<2
+  - gtest>=1.14,<2
+  - cli11>=2.4,<3
+  - tomlplusplus>=3.3,<4
+  - nlohmann_json>=3.11,<4
+  - fmt>=11,<13
+  - zlib>=1.2,<2
+  - xxhash>=0.8,<0.9

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weft/graph/function.h"
+#include "weft/tensor/device.h"
+
+namespace weft {
+
+struct Plan;
+
+struct CompileOptions {
+  Device device;
+  Mode mode = Mode::evaluation;
+  // Parameters to set at the end of each run. Every next value is computed from the old values.
+  std::vector<Update> updates;
+  // False leaves out each pass that only adds speed.
+  bool optimize = true;
+  // If set, the graph is verified after each pass, and this is given the pass's name and the graph as text.
+  std::function<void(std::string_view pass, const std::string& graph)> trace;
+};
+
+// A compiled Function, for every value of its symbolic dimensions. It is immutable, and threads may share it.
+class Program {
+ public:
+  // A Placeholder that is not an input, or a Parameter with a dimension still open, is an error.
+  explicit Program(const Function& function, const CompileOptions& options = {});
+
+  const Function& function() const;
+  Device device() const;
+  const Plan& plan() const { return *plan_; }
+
+ private:
+  std::shared_ptr<const Plan> plan_;
+};
+
+// The steps of the plan, one a line.
+std::string to_string(const Program& program);
+
+}  // namespace weft

@@ -1,0 +1,130 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "weft/tensor/device.h"
+#include "weft/tensor/dtype.h"
+#include "weft/tensor/shape.h"
+
+namespace weft {
+
+class Storage;
+
+// How the elements of a tensor lie in memory.
+struct Layout {
+  DType dtype = f32;
+  Shape shape;
+  Strides strides;
+
+  bool operator==(const Layout&) const = default;
+};
+
+// A typed, strided view of shared storage on one device. Copying a Tensor copies the view, not the elements.
+class Tensor {
+ public:
+  // A float32 vector with no elements.
+  Tensor();
+
+  // New dense tensors. `empty` leaves the elements unset.
+  static Tensor empty(DType dtype, Shape shape, Device device = {});
+  static Tensor full(DType dtype, Shape shape, double value, Device device = {});
+  static Tensor zeros(DType dtype, Shape shape, Device device = {});
+
+  // A copy of `values`, whose count must match the shape.
+  template <class T>
+  static Tensor from(Shape shape, const std::vector<T>& values) {
+    Tensor result = empty(dtype_of<T>(), std::move(shape));
+    result.expect_size(static_cast<int64_t>(values.size()));
+    std::copy(values.begin(), values.end(), result.data<T>());
+    return result;
+  }
+  template <class T>
+  static Tensor scalar(T value) {
+    return from<T>({}, {value});
+  }
+
+  // A view of the caller's memory, read-only if T is const. The memory must outlive every alias.
+  template <class T>
+  static Tensor wrap(T* data, const Shape& shape, Device device = {}) {
+    return wrap(data, {dtype_of<T>(), shape, dense_strides(shape)}, device, std::is_const_v<T>);
+  }
+  // The general form: `data` points at the first element, and `owner`, if given, is held while an alias lives.
+  static Tensor wrap(const void* data, Layout layout, Device device, bool read_only,
+                     const std::shared_ptr<const void>& owner = nullptr);
+
+  DType dtype() const { return layout_.dtype; }
+  const Shape& shape() const { return layout_.shape; }
+  const Strides& strides() const { return layout_.strides; }
+  const Layout& layout() const { return layout_; }
+  size_t rank() const { return layout_.shape.size(); }
+  int64_t size() const;
+  size_t byte_size() const;
+  Device device() const;
+  bool is_read_only() const { return read_only_; }
+  bool is_dense() const;
+
+  // The first element, on the tensor's own device, after pending writes. Another element type is an error, and so is
+  // a T that is not const when the tensor is read-only.
+  template <class T>
+  T* data() const {
+    return static_cast<T*>(checked_data(dtype_of<T>(), !std::is_const_v<T>));
+  }
+  // The same without a type.
+  const std::byte* bytes() const;
+  std::byte* mutable_bytes() const;
+
+  // The elements in row-major order, on the host. T must be the element type.
+  template <class T>
+  std::vector<T> to_vector() const {
+    const Tensor host = to(Device::cpu()).dense();
+    const T* first = host.data<const T>();
+    return {first, first + size()};
+  }
+  // The only element, of any dtype. Another size is an error.
+  double item() const;
+
+  // Views of the same storage. A view of a read-only tensor is read-only.
+  Tensor alias(bool read_only = false) const;
+  Tensor slice(size_t axis, int64_t begin, int64_t end) const;
+  Tensor transpose(const std::vector<int64_t>& permutation) const;
+  Tensor broadcast(const Shape& shape) const;  // Always read-only.
+  Tensor reshape(Shape shape) const;           // Of a dense tensor.
+
+  // Dense copies. `cast` saturates floats that do not fit an integer type, and gives 0 for NaN.
+  Tensor clone(Device device, bool read_only = false) const;
+  Tensor clone() const;
+  Tensor cast(DType dtype) const;
+
+  // This tensor if it is dense, or on `device`, already; else a dense copy.
+  Tensor dense() const;
+  Tensor to(Device device) const;
+
+  // Overwrites the elements, from any device; the two may overlap. Another shape or dtype, or a read-only target, is
+  // an error.
+  void copy_from(const Tensor& source) const;
+
+  // For backends: the storage, and the first element without a wait or a check.
+  const std::shared_ptr<Storage>& storage() const { return storage_; }
+  std::byte* address() const;
+
+ private:
+  Tensor(std::shared_ptr<Storage> storage, Layout layout, bool read_only);
+  void* checked_data(DType expected, bool writable) const;
+  void expect_size(int64_t count) const;
+
+  std::shared_ptr<Storage> storage_;
+  Layout layout_;
+  int64_t offset_ = 0;  // In elements.
+  bool read_only_ = false;
+};
+
+// The dtype, the shape and the elements; long axes are elided.
+std::string to_string(const Tensor& tensor);
+
+}  // namespace weft

@@ -1,0 +1,19 @@
+find_package(GTest CONFIG REQUIRED)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(weft_test_support STATIC ${support_sources})
+weft_configure(weft_test_support)
+target_link_libraries(weft_test_support PUBLIC weft GTest::gmock)
+# Tests spend their time in the library, so optimizing them would only slow the build.
+target_compile_options(weft_test_support PUBLIC -O0)
+
+# One program for each layer: bin/tensor_test from tensor/*.cpp, and so on.
+foreach(layer IN LISTS WEFT_LAYERS ITEMS cli)
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  if(sources)
+    add_executable(${layer}_test ${sources})
+    weft_configure(${layer}_test)
+    target_link_libraries(${layer}_test PRIVATE weft_test_support GTest::gmock_main)
+    add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
+  endif()
+endforeach()
