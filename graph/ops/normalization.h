@@ -1,0 +1,24 @@
+#pragma once
+
+// Each gives `(x - mean) / sqrt(variance + epsilon) * scale + bias`. Statistics of 16-bit floats are in float32.
+
+#include "weft/graph/variable.h"
+
+namespace weft {
+
+// Over the last axis of `x` [..., width]. `scale` and `bias` are [width].
+Variable layer_norm(const Operand& x, const Variable& scale, const Variable& bias, double epsilon = 1e-5);
+
+struct BatchNormResult {
+  Variable y;
+  Variable mean;      // [channels]
+  Variable variance;  // [channels], biased: divided by the count.
+};
+
+// Over all the axes of `x` [batch, channels, spatial...] but the channels. `scale` and `bias` are [channels].
+BatchNormResult batch_norm(const Operand& x, const Variable& scale, const Variable& bias, double epsilon = 1e-5);
+// The same with given statistics, [channels] each.
+Variable batch_norm(const Operand& x, const Variable& scale, const Variable& bias, const Variable& mean,
+                    const Variable& variance, double epsilon = 1e-5);
+
+}  // namespace weft
