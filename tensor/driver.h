@@ -41,6 +41,11 @@ class Driver {
   // Either side is host memory or this device's. Host memory is complete, and free for reuse, on return.
   virtual void copy(std::byte* target, Device target_device, const std::byte* source, Device source_device,
                     size_t bytes) = 0;
+  // A copy from the host that may overlap the work queued after `last_use`, none of which may touch the target.
+  virtual void upload(std::byte* target, Device target_device, const std::byte* source, size_t bytes,
+                      const Event& /*last_use*/) {
+    copy(target, target_device, source, Device::cpu(), bytes);
+  }
   virtual void fill(std::byte* target, DType dtype, int64_t count, const Fill& fill) = 0;
   // Null if nothing is pending.
   virtual std::shared_ptr<Event> record() = 0;
