@@ -13,7 +13,8 @@ namespace weft {
 // Decides dropout and batch normalization. It is fixed when a Function is compiled.
 enum class Mode : uint8_t { evaluation, training };
 
-// What a clone does with Parameters: use the same ones, use copies, or turn them into Constants.
+// What a clone does with Parameters: use the same ones, use copies, or turn them into Constants. A frozen clone also
+// stays in evaluation mode.
 enum class Cloning : uint8_t { share, copy, freeze };
 
 // The value that a Parameter has after a run.

@@ -27,7 +27,7 @@ class Slot {
   // Dense and read-only: on the device where the value lives, or on `device`, through a copy kept until it changes.
   Tensor read();
   Tensor read(Device device);
-  // Moves the value to `device` for the caller to change in place.
+  // Moves the value to `device` for the caller to change in place. Whoever still holds the old value keeps it.
   Tensor write(Device device);
   void assign(const Tensor& value);
 

@@ -43,6 +43,9 @@ Dim dim_of(Symbol symbol);
 // The symbol, if `dim` is exactly one; else null.
 std::shared_ptr<const Symbol> as_symbol(const Dim& dim);
 
+// The named and token symbols that `dim` depends on, some perhaps more than once.
+std::vector<std::shared_ptr<const Symbol>> free_symbols(const Dim& dim);
+
 // Whether the sizes are equal, after settling one of them if it is open.
 bool unify(const Dim& a, const Dim& b);
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "weft/graph/function.h"
@@ -36,6 +37,7 @@ struct Closure {
 };
 
 // Cuts the part of `results` that depends on the Placeholders `arguments` from the rest, which is captured.
-Closure close_over(const Variables& arguments, const Variables& results);
+// `local`, if given, names a symbol that exists only in the body, so nothing of that size is captured.
+Closure close_over(const Variables& arguments, const Variables& results, std::string_view local = {});
 
 }  // namespace weft

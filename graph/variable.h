@@ -51,8 +51,8 @@ class Variable {
 
   // Whether this is a Parameter that optimizers update.
   bool is_trainable() const;
-  // A read-only view of a Parameter's or Constant's value, which is initialized if this is its first use. The view
-  // follows later training: clone it to keep it. Any other variable has no value, and asking is an error.
+  // The value of a Parameter or Constant as of now, read-only; it is initialized if this is its first use. Nothing is
+  // copied unless the Parameter changes while the result is held. Asking any other variable is an error.
   Tensor value() const;
   // Copies `value` into a Parameter, and settles its open dimensions. Another shape or dtype is an error.
   void set_value(const Tensor& value) const;

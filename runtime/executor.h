@@ -63,6 +63,10 @@ class Executor {
   void set_profiling(bool on);
   std::vector<KernelProfile> profile() const;
 
+  // The runs so far. With the seed it is the whole random state, so a checkpoint saves and restores it.
+  uint64_t run_count() const;
+  void set_run_count(uint64_t count);
+
   const Program& program() const;
   size_t arena_bytes() const;
 
