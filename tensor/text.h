@@ -49,12 +49,12 @@ std::string format_printables(fmt::string_view pattern, const Printables&... val
 
 template <class... Arguments>
 std::string text(detail::Pattern<Arguments...> pattern, const Arguments&... arguments) {
-  return detail::format_printables(pattern, detail::printable(arguments)...);
+  return detail::format_printables(pattern.get(), detail::printable(arguments)...);
 }
 
 template <class... Arguments>
 [[noreturn]] void fail(detail::Pattern<Arguments...> pattern, const Arguments&... arguments) {
-  throw Error(detail::format_printables(pattern, detail::printable(arguments)...));
+  throw Error(detail::format_printables(pattern.get(), detail::printable(arguments)...));
 }
 
 }  // namespace weft
