@@ -1,6 +1,8 @@
+# What building and testing need. ./run and ./test install it in .env/build.
 name: weft
 channels:
   - conda-forge
+  - nodefaults
 dependencies:
   - gxx_linux-64=14
   - cmake>=3.28,<5
@@ -16,3 +18,4 @@ dependencies:
   - fmt>=11,<13
   - zlib>=1.2,<2
   - xxhash>=0.8,<0.9
+  - python>=3.11,<4
