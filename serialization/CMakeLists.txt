@@ -1,1 +1,10 @@
-weft_add_layer(serialization)
+find_package(protobuf CONFIG REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_library(XXHASH_LIBRARY xxhash REQUIRED)
+
+weft_add_layer(serialization FOLDERS arrays weft LINK protobuf::libprotobuf ${XXHASH_LIBRARY})
+
+set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
+file(MAKE_DIRECTORY "${generated}")
+protobuf_generate(TARGET weft_serialization PROTOS weft/model.proto PROTOC_OUT_DIR "${generated}")
+target_include_directories(weft_serialization SYSTEM PRIVATE "${generated}" "${XXHASH_INCLUDE_DIR}")

@@ -15,6 +15,8 @@
 namespace weft {
 namespace {
 
+constexpr size_t buffer_bytes = size_t{64} << 10;
+
 // Makes a rename in `folder` last through a power cut. The file is in place by now, so a folder that cannot be opened
 // or synced, as on some network file systems, is no reason to report a failed write.
 void sync_folder(const std::filesystem::path& folder) {
@@ -53,6 +55,12 @@ AtomicFile::~AtomicFile() {
 }
 
 void AtomicFile::write(std::string_view bytes) {
+  if (buffer_.size() + bytes.size() > buffer_bytes) write_through(std::exchange(buffer_, {}));
+  if (bytes.size() > buffer_bytes) return write_through(bytes);
+  buffer_ += bytes;
+}
+
+void AtomicFile::write_through(std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
     if (written < 0 && errno == EINTR) continue;
@@ -62,6 +70,7 @@ void AtomicFile::write(std::string_view bytes) {
 }
 
 void AtomicFile::commit() {
+  write_through(buffer_);
   check(::fsync(descriptor_) == 0);
   check(::close(std::exchange(descriptor_, -1)) == 0);
   check(std::rename(temporary_.c_str(), target_.c_str()) == 0);

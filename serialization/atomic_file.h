@@ -3,6 +3,7 @@
 // Internal: writing a file so that it appears whole or not at all.
 
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 namespace weft {
@@ -20,12 +21,14 @@ class AtomicFile {
   void commit();
 
  private:
+  void write_through(std::string_view bytes);
   void check(bool succeeded) const;
 
   std::filesystem::path path_;
   std::filesystem::path target_;     // `path_` with links resolved.
   std::filesystem::path temporary_;  // Empty once committed.
   int descriptor_ = -1;
+  std::string buffer_;
 };
 
 void write_file(const std::filesystem::path& path, std::string_view bytes);

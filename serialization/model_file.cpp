@@ -1,0 +1,58 @@
+#include "weft/serialization/model_file.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <string_view>
+#include <vector>
+
+#include "weft/serialization/file_errors.h"
+#include "weft/serialization/mapped_file.h"
+#include "weft/serialization/weft/format.h"
+
+namespace weft {
+namespace {
+
+struct Format {
+  std::string_view extension;
+  bool (*recognizes)(std::string_view bytes);
+  Model (*read)(const MappedFile& file);  // The caller adds the path to its errors.
+  void (*write)(const Model& model, const std::filesystem::path& path);
+};
+
+constexpr std::array formats = {
+    Format{".weft", is_weft, read_weft, write_weft},
+};
+
+std::vector<std::string_view> extensions() {
+  std::vector<std::string_view> result(formats.size());
+  std::ranges::transform(formats, result.begin(), &Format::extension);
+  return result;
+}
+
+}  // namespace
+
+void save(const Function& function, const std::filesystem::path& path) { save(Model{function, {}}, path); }
+
+void save(const Model& model, const std::filesystem::path& path) {
+  std::string extension = path.extension().string();
+  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const auto format = std::ranges::find(formats, extension, &Format::extension);
+  if (format == formats.end()) fail("cannot write {}: its extension must be one of {}", path, extensions());
+  format->write(model, path);
+}
+
+Function load(const std::filesystem::path& path) { return load_model(path).function; }
+
+Model load_model(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  return naming_file("read", path, [&] {
+    if (file.bytes().empty()) fail("it is empty");
+    for (const Format& format : formats) {
+      if (format.recognizes(file.bytes())) return format.read(file);
+    }
+    fail("it is not a model in any of the formats {}", extensions());
+  });
+}
+
+}  // namespace weft
