@@ -17,7 +17,7 @@ configure() {
   if [[ -n $cuda ]]; then
     options+=("-DCMAKE_PREFIX_PATH=$toolchain;$cuda" "-DCUDAToolkit_ROOT=$cuda")
   else
-    options+=("-DCMAKE_PREFIX_PATH=$toolchain" -DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON)
+    options+=("-DCMAKE_PREFIX_PATH=$toolchain" -DWEFT_CUDA=OFF)
   fi
   wanted=$(
     printf '%s\n' "${options[@]}"
