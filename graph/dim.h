@@ -47,6 +47,8 @@ class Dim {
   friend bool operator==(const Dim& a, const Dim& b);
 
  private:
+  friend class Bindings;
+
   int64_t constant_ = 0;
   std::shared_ptr<const Polynomial> symbolic_;
 };

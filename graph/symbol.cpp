@@ -91,6 +91,13 @@ Dims Bindings::substitute(const Dims& dims) const {
 }
 
 int64_t Bindings::evaluate(const Dim& dim) const {
+  if (!dim.symbolic_) return dim.constant_;
+  // Binding a plan evaluates thousands of sizes, nearly all a multiple of one symbol.
+  const std::vector<Term>& terms = dim.symbolic_->terms;
+  if (terms.size() == 1 && terms[0].factors.size() == 1) {
+    const Dim* bound = find(terms[0].factors[0]->name);
+    if (bound != nullptr && !bound->symbolic_) return (*bound * terms[0].coefficient).constant_;
+  }
   const Dim value = substitute(dim);
   if (const auto number = value.known()) return *number;
   fail("nothing gives a value to the size {}", value);

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstddef>
+
+#include "weft/graph/passes/graph.h"
+
+namespace weft {
+
+// Turns every elementwise and reduce node into part of a `fused` node of up to `max_nodes` of them.
+Graph fuse(const Graph& graph, size_t max_nodes);
+
+}  // namespace weft
