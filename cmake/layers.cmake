@@ -38,4 +38,8 @@ function(weft_add_library)
   target_link_libraries(weft PRIVATE ${layers})
   target_include_directories(weft PUBLIC "$<BUILD_INTERFACE:${WEFT_INCLUDE_DIR}>")
   target_compile_features(weft PUBLIC cxx_std_20)
+  # A linker with a system root of its own, as conda-forge's, must be told where libweft's private dependencies are.
+  get_target_property(dependency fmt::fmt LOCATION)
+  cmake_path(GET dependency PARENT_PATH dependency_folder)
+  target_link_options(weft INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath-link,${dependency_folder}>")
 endfunction()
