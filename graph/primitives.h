@@ -51,7 +51,7 @@ extern const Op& pool;
 // (dy) {kind, dims of x}, or with "max" (dy, x): dx.
 extern const Op& pool_gradient;
 
-// Composites, which decompose.
+// Composites, which decompose. Means, variances and deviations of 16-bit floats are float32.
 extern const Op& split;          // (x) {axis, dims: the size of each part}: the parts.
 extern const Op& softmax;        // (x), over the last axis.
 extern const Op& log_softmax;    // (x), over the last axis.
@@ -65,7 +65,7 @@ extern const Op& batch_norm;
 // Markers, which give their first input and are gone before a backend sees the graph.
 extern const Op& identity;         // (x): carries a name.
 extern const Op& stop_gradient;    // (x)
-extern const Op& custom_gradient;  // (y, inputs..., captured...) {gradient: Function, count of inputs}
+extern const Op& custom_gradient;  // (y, inputs..., others...) {gradient: Function, count of inputs}
 extern const Op& by_mode;          // (in evaluation, in training): one of the two.
 extern const Op& with_update;      // (x, state, next): in training, computing x also updates the Parameter `state`.
 

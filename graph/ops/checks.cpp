@@ -82,15 +82,4 @@ Dims broadcast_dims(const Dims& a, const Dims& b) {
   return dims;
 }
 
-Types result(DType dtype, Dims dims) {
-  if (dims.size() > max_rank) fail("expected a rank of at most {}, but got {}", max_rank, dims.size());
-  auto bytes = static_cast<int64_t>(size_of(dtype));
-  for (const Dim& dim : dims) {
-    const int64_t size = dim.known().value_or(1);
-    if (size < 0) fail("expected no negative size, but got {}", dims);
-    if (__builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes)) fail("the size of {} overflows", dims);
-  }
-  return {{dtype, std::move(dims)}};
-}
-
 }  // namespace weft

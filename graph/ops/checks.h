@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "weft/graph/node.h"
 #include "weft/tensor/text.h"
@@ -50,7 +51,7 @@ Dims broadcast_dims(const Dims& a, const Dims& b);
 inline bool is_negative(const Dim& dim) { return dim.known().value_or(0) < 0; }
 inline bool is_one(const Dim& dim) { return dim.known() == 1; }
 
-// The one result of a node. A rank above `max_rank`, a negative size and a byte count that overflows are errors.
-Types result(DType dtype, Dims dims);
+// The one result of a node, whose rank and size `make_node` then checks.
+inline Types result(DType dtype, Dims dims) { return {{dtype, std::move(dims)}}; }
 
 }  // namespace weft

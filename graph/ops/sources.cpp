@@ -19,7 +19,8 @@ Types infer_random_key(const Node& node) {
 
 Types infer_size(const Node& node) {
   expect_inputs(node, 0);
-  result(u8, node.attributes.dims());  // Checks that the product is a valid size.
+  const Dim product = element_count(node.attributes.dims());
+  if (is_negative(product)) fail("expected a size of 0 or more, but got {}", product);
   return result(i64, {});
 }
 
