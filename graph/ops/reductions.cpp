@@ -1,6 +1,7 @@
 #include "weft/graph/ops/reductions.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "weft/graph/gradients.h"
 #include "weft/graph/ops/building.h"
@@ -67,7 +68,7 @@ Variable finish(const Variable& kept, const Axes& axes, bool keep_dims, DType dt
   if (keep_dims) return cast(kept, dtype);
   const Axes sorted = sorted_axes(kept, axes);
   Dims dims = kept.dims();
-  for (auto axis = sorted.rbegin(); axis != sorted.rend(); ++axis) dims.erase(dims.begin() + *axis);
+  for (const int64_t axis : std::views::reverse(sorted)) dims.erase(dims.begin() + axis);
   return reshape(cast(kept, dtype), dims);
 }
 
