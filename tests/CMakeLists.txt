@@ -18,6 +18,13 @@ foreach(layer IN LISTS WEFT_LAYERS ITEMS cli)
   endif()
 endforeach()
 
+# The CPU kernels again, held to each instruction set in turn.
+foreach(isa IN ITEMS baseline avx2 avx512)
+  add_test(NAME kernels_${isa} COMMAND kernels_test --gtest_brief=1 "--gtest_filter=*Cpu*")
+  set_tests_properties(kernels_${isa} PROPERTIES ENVIRONMENT "WEFT_CPU_ISA=${isa}"
+                                                 SKIP_REGULAR_EXPRESSION "this machine has no ${isa}")
+endforeach()
+
 find_package(Python3 3.11 COMPONENTS Interpreter)
 if(Python3_FOUND)
   add_test(NAME scripts COMMAND Python3::Interpreter -B -m unittest discover "${CMAKE_CURRENT_SOURCE_DIR}/scripts")

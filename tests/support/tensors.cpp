@@ -1,7 +1,6 @@
 #include "weft/tests/support/tensors.h"
 
 #include <cmath>
-#include <cstring>
 
 #include "weft/tensor/fill.h"
 #include "weft/tensor/storage.h"
@@ -10,15 +9,14 @@ namespace weft::test {
 namespace {
 
 // What lies around the copy is NaN as a float, so that a stray read shows in the result.
-Tensor placed(const Tensor& tensor, const Strides& strides, int64_t offset, int64_t capacity) {
-  const size_t element_bytes = size_of(tensor.dtype());
-  const size_t bytes = static_cast<size_t>(capacity) * element_bytes;
-  const auto storage = std::make_shared<Storage>(Device::cpu(), bytes);
-  std::memset(storage->address(), tensor.dtype() == boolean ? 1 : 0xFF, bytes);
-  Tensor result = Tensor::wrap(storage->address() + static_cast<size_t>(offset) * element_bytes,
-                               {tensor.dtype(), tensor.shape(), strides}, Device::cpu(), false, storage);
-  result.copy_from(tensor);
-  return result;
+Tensor placed(const Tensor& tensor, const Strides& strides, int64_t offset, int64_t capacity, Device device) {
+  const auto view_of = [&](const Tensor& block) {
+    return Tensor::wrap(block.slice(0, offset, offset + 1).bytes(), {tensor.dtype(), tensor.shape(), strides},
+                        block.device(), false, block.storage());
+  };
+  const Tensor block = Tensor::full(tensor.dtype(), {capacity}, is_floating(tensor.dtype()) ? NAN : 99);
+  view_of(block).copy_from(tensor);
+  return view_of(block.to(device));
 }
 
 }  // namespace
@@ -40,10 +38,12 @@ Tensor counting(DType dtype, const Shape& shape) {
 
 std::vector<double> values_of(const Tensor& tensor) { return tensor.to(Device::cpu()).cast(f64).to_vector<double>(); }
 
-Tensor misaligned(const Tensor& tensor) { return placed(tensor, dense_strides(tensor.shape()), 1, tensor.size() + 2); }
+Tensor misaligned(const Tensor& tensor, Device device) {
+  return placed(tensor, dense_strides(tensor.shape()), 1, tensor.size() + 2, device);
+}
 
-Tensor scattered(const Tensor& tensor) {
-  if (tensor.rank() == 0 || tensor.size() == 0) return misaligned(tensor);
+Tensor scattered(const Tensor& tensor, Device device) {
+  if (tensor.rank() == 0 || tensor.size() == 0) return misaligned(tensor, device);
   Strides strides;
   int64_t capacity = 2;
   for (const int64_t size : tensor.shape()) {
@@ -51,7 +51,7 @@ Tensor scattered(const Tensor& tensor) {
     capacity *= size;
   }
   strides[0] = -2;
-  return placed(tensor, strides, 2 * tensor.shape()[0] - 1, capacity);
+  return placed(tensor, strides, 2 * tensor.shape()[0] - 1, capacity, device);
 }
 
 }  // namespace weft::test

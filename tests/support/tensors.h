@@ -20,9 +20,9 @@ Tensor counting(DType dtype, const Shape& shape);
 // The elements in row-major order, from any dtype and device.
 std::vector<double> values_of(const Tensor& tensor);
 
-// Host copies with the same elements: dense but one element past an aligned address; and with the axes in reverse
-// order in memory, the first one running backwards, and a gap after each element.
-Tensor misaligned(const Tensor& tensor);
-Tensor scattered(const Tensor& tensor);
+// Copies on `device` with the same elements: dense but one element past an aligned address; and with the axes in
+// reverse order in memory, the first one running backwards, and a gap after each element.
+Tensor misaligned(const Tensor& tensor, Device device = {});
+Tensor scattered(const Tensor& tensor, Device device = {});
 
 }  // namespace weft::test

@@ -1,0 +1,112 @@
+// What the table of operator cases drives.
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <string_view>
+
+#include "weft/tests/support/backend_check.h"
+#include "weft/tests/support/operator_graph.h"
+#include "weft/tests/support/tensors.h"
+
+namespace weft::test {
+namespace {
+
+bool machine_has([[maybe_unused]] std::string_view instruction_set) {
+#ifdef __x86_64__
+  if (instruction_set == "avx2") return __builtin_cpu_supports("avx2");
+  if (instruction_set == "avx512") return __builtin_cpu_supports("avx512vl");
+#endif
+  return instruction_set == "baseline";
+}
+
+class CpuOperator : public testing::TestWithParam<OperatorCase> {
+  void SetUp() override {
+    const char* limit = std::getenv("WEFT_CPU_ISA");
+    if (limit != nullptr && !machine_has(limit)) GTEST_SKIP() << "this machine has no " << limit;
+  }
+};
+
+// Three threads split work unevenly, and on any machine.
+TEST_P(CpuOperator, MatchesReference) { expect_matches_reference(GetParam(), {}, {.threads = 3, .seed = 7}); }
+
+INSTANTIATE_TEST_SUITE_P(Table, CpuOperator, testing::ValuesIn(operator_cases()), testing::PrintToStringParamName());
+
+// A sum, and the size that its error is judged by.
+struct Sum {
+  double value = 0;
+  double magnitude = 0;
+
+  void add_products(const Tensor& a, const Tensor& b) {
+    const std::vector<double> left = values_of(a);
+    const std::vector<double> right = values_of(b);
+    for (size_t i = 0; i < left.size(); ++i) {
+      value += left[i] * right[i];
+      magnitude = std::hypot(magnitude, left[i] * right[i]);
+    }
+  }
+};
+
+Tensor moved(const Tensor& x, const Tensor& direction, double distance) {
+  std::vector<double> values = values_of(x);
+  const std::vector<double> steps = values_of(direction);
+  for (size_t i = 0; i < values.size(); ++i) values[i] += distance * steps[i];
+  return Tensor::from(x.shape(), values);
+}
+
+// Differentiates `ys`, and compares each gradient with a central difference along a random direction. That costs two
+// evaluations for a whole input, and an error in any of its elements changes the slope.
+Variables checked_gradients(OperatorGraph& graph, Variables ys, Mode mode) {
+  constexpr double step = 1e-6;
+  std::erase_if(ys, [](const Variable& y) { return !is_floating(y.dtype()); });
+  const size_t first_seed = graph.feeds.size();
+  Variables gradients = graph.differentiate(ys);
+  const std::vector<Tensor> claimed = reference::evaluate(gradients, graph.feeds, mode);
+
+  for (size_t input = 0, next = 0; next < claimed.size(); ++input) {
+    const Tensor x = graph.feeds[input].second.data();
+    if (!is_floating(x.dtype())) continue;
+    const Tensor direction = random_tensor(f64, x.shape(), -1, 1, 1000 + input);
+    const auto objective_at = [&](double distance) {
+      reference::Feeds feeds = graph.feeds;
+      feeds[input].second = moved(x, direction, distance);
+      const std::vector<Tensor> values = reference::evaluate(ys, feeds, mode);
+      Sum objective;
+      for (size_t i = 0; i < values.size(); ++i) objective.add_products(values[i], feeds[first_seed + i].second.data());
+      return objective;
+    };
+    Sum slope;
+    slope.add_products(claimed[next++], direction);
+    const Sum ahead = objective_at(step);
+    const double rounding = 1e-14 * (ahead.magnitude + 1) / step;
+    EXPECT_NEAR(slope.value, (ahead.value - objective_at(-step).value) / (2 * step), 1e-7 * slope.magnitude + rounding)
+        << "input " << input;
+  }
+  return gradients;
+}
+
+// Among many elements, a step is likely to cross a kink.
+OperatorCases small_smooth_cases() {
+  OperatorCases cases = operator_cases();
+  std::erase_if(cases, [](const OperatorCase& entry) {
+    return entry.expect.gradients != Gradients::smooth || std::ranges::count(entry.expect.dtypes, f64) == 0 ||
+           std::ranges::any_of(entry.inputs, [](const InputSpec& spec) { return element_count(spec.shape) > 10'000; });
+  });
+  return cases;
+}
+
+using Derivatives = testing::TestWithParam<OperatorCase>;
+
+TEST_P(Derivatives, MatchFiniteDifferences) {
+  OperatorGraph graph(GetParam(), f64);
+  const Variables first = checked_gradients(graph, graph.outputs, GetParam().expect.mode);
+  SCOPED_TRACE("second derivatives");
+  checked_gradients(graph, first, GetParam().expect.mode);
+}
+
+INSTANTIATE_TEST_SUITE_P(Table, Derivatives, testing::ValuesIn(small_smooth_cases()),
+                         testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace weft::test
