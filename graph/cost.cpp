@@ -44,6 +44,7 @@ double flops_of(const Node& node, const Bindings& bindings) {
   auto window = [&] { return count(dims_of(Window::from(node.attributes).sizes)); };
 
   if (const std::optional<ScalarOp> scalar = node.op->scalar) return is_arithmetic(*scalar) ? count(output) : 0;
+  if (node.attributes.has("multiply_adds")) return 2 * count(node.attributes.dims("multiply_adds"));
   if (node.is(op::matmul)) return 2 * count(output) * count({input(0).back()});
   if (node.is(op::conv)) return convolution(output, input(1));
   if (node.is(op::conv_data_gradient)) return convolution(input(0), input(1));

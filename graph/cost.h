@@ -8,6 +8,7 @@
 namespace weft {
 
 // Two for each multiply-add of a matmul or a direct convolution, one for each element of other arithmetic.
+// A backend's own operator states its count as the product of an attribute, "multiply_adds".
 double flops_of(const Node& node, const Bindings& bindings);
 
 }  // namespace weft

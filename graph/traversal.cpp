@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "weft/graph/control_primitives.h"
 #include "weft/graph/leaves.h"
 #include "weft/graph/primitives.h"
 #include "weft/graph/symbol.h"
@@ -14,7 +15,7 @@ namespace {
 
 using VariableMap = std::unordered_map<Variable, Variable>;
 
-Variables substitute(const Variables& roots, const VariableMap& swaps, const Bindings& sizes);
+Variables substitute(const Variables& roots, const VariableMap& swaps, Bindings sizes);
 
 // Inputs, Placeholders, Parameters and Constants are known by identity, so they are never made again.
 bool has_identity(const std::shared_ptr<const Node>& node) { return Variable(node).kind() != Variable::Kind::output; }
@@ -39,6 +40,17 @@ Attributes with_sizes(const Attributes& attributes, const Bindings& sizes) {
     }
   }
   return result;
+}
+
+// The offsets of whatever sequence takes the place of those that `node` describes.
+Variable offsets_after(const std::shared_ptr<const Node>& node, const VariableMap& swaps, const Bindings& sizes) {
+  const Dim& axis = node->attributes.dims()[0];
+  if (sizes.substitute(axis) == axis) return Variable(node);
+  for (const auto& [old, replacement] : swaps) {
+    if (old.rank() == 0 || old.dim(0) != axis) continue;
+    if (const Variable offsets = find_offsets(replacement)) return offsets;
+  }
+  fail("expected a sequence for the axis {}, got a plain axis of size {}", axis, sizes.substitute(axis));
 }
 
 // The nodes that `roots` need without passing through a variable for which `is_cut` holds.
@@ -73,22 +85,19 @@ Variables rewrite(const Variables& roots, const NodeList& nodes, VariableMap ima
   return images_of(roots);
 }
 
-Variables substitute(const Variables& roots, const VariableMap& swaps, const Bindings& sizes) {
+Variables substitute(const Variables& roots, const VariableMap& swaps, Bindings sizes) {
   const NodeList nodes = nodes_above(roots, [&](const Variable& variable) { return swaps.contains(variable); });
   return rewrite(roots, nodes, swaps, [&](const std::shared_ptr<const Node>& node, const Variables& inputs) {
     if (has_identity(node)) return outputs_of(node);
+    // Other data gives another size.
+    if (node->is(op::range) && inputs != node->inputs) {
+      const Dim& symbol = node->attributes.dims()[0];
+      sizes.set(to_string(symbol), fresh_symbol(symbol));
+    }
+    if (node->is(op::offsets)) return Variables{offsets_after(node, swaps, sizes)};
     Attributes attributes = with_sizes(node->attributes, sizes);
     if (inputs == node->inputs && attributes == node->attributes) return outputs_of(node);
     return make_node(*node->op, inputs, std::move(attributes), node->name);
-  });
-}
-
-bool mentions(const Node& node, std::string_view symbol) {
-  return std::ranges::any_of(node.attributes.entries(), [&](const Attributes::Entry& entry) {
-    const auto* dims = std::get_if<Dims>(&entry.value);
-    return dims != nullptr && std::ranges::any_of(*dims, [&](const Dim& dim) {
-             return std::ranges::count(free_symbols(dim), symbol, &Symbol::name) != 0;
-           });
   });
 }
 
@@ -99,7 +108,7 @@ NodeList sorted_nodes(const Variables& roots) {
 }
 
 Variables rebuild(const std::shared_ptr<const Node>& node, Variables inputs) {
-  if (node->inputs.empty()) return outputs_of(node);
+  if (has_identity(node)) return outputs_of(node);
   const CallSite site(node->origin);
   return make_node(*node->op, std::move(inputs), node->attributes, node->name);
 }
@@ -115,6 +124,18 @@ Variables substitute(const Variables& roots, const Replacements& replacements) {
     }
   }
   return substitute(roots, {replacements.begin(), replacements.end()}, sizes);
+}
+
+std::vector<std::string> symbols_in(const Attributes& attributes) {
+  std::vector<std::string> names;
+  for (const Attributes::Entry& entry : attributes.entries()) {
+    const auto* dims = std::get_if<Dims>(&entry.value);
+    if (dims == nullptr) continue;
+    for (const Dim& dim : *dims) {
+      for (const auto& symbol : free_symbols(dim)) names.push_back(symbol->name);
+    }
+  }
+  return names;
 }
 
 Closure close_over(const Variables& arguments, const Variables& results, std::string_view local) {
@@ -133,7 +154,8 @@ Closure close_over(const Variables& arguments, const Variables& results, std::st
     inputs.push_back(swaps[variable] = placeholder(variable.name(), variable.type()));
   };
   for (const auto& node : sorted_nodes(results)) {
-    const bool is_local = !local.empty() && !has_identity(node) && mentions(*node, local);
+    const bool is_local =
+        !local.empty() && !has_identity(node) && std::ranges::count(symbols_in(node->attributes), local) != 0;
     if (!is_local && std::ranges::none_of(node->inputs, is_inside)) continue;
     inside.insert(node.get());
     std::ranges::for_each(node->inputs, capture);

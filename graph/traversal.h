@@ -18,7 +18,7 @@ using NodeList = std::vector<std::shared_ptr<const Node>>;
 // Every node that `roots` need, in the order of their making, which is topological.
 NodeList sorted_nodes(const Variables& roots);
 
-// A node like `node` on other inputs. A node without inputs is its own copy.
+// A node like `node` on other inputs. An Input, Placeholder, Parameter or Constant is its own copy.
 Variables rebuild(const std::shared_ptr<const Node>& node, Variables inputs);
 
 // Gives what replaces the outputs of `node`, whose inputs have become `inputs`; or nothing, to have it rebuilt.
@@ -29,6 +29,9 @@ Variables rewrite(const Variables& roots, const Rule& rule);
 
 // The roots with each first variable swapped for the second, and symbols for the sizes that the swaps imply.
 Variables substitute(const Variables& roots, const Replacements& replacements);
+
+// The names of the symbols in the attributes, outside bodies; some perhaps more than once.
+std::vector<std::string> symbols_in(const Attributes& attributes);
 
 // A function body with nothing free. Its inputs are `arguments`, then a Placeholder for each captured variable.
 struct Closure {

@@ -3,3 +3,8 @@ find_package(hwy CONFIG REQUIRED)
 find_package(OpenMP REQUIRED)
 
 weft_add_layer(kernels FOLDERS reference cpu LINK DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+# Highway builds each vector function for AVX-512, AVX2 and the architecture's baseline. The variants between them would
+# multiply the build time for no gain, and the kernels need a vector length that is known when compiling.
+set(unused_targets HWY_SSSE3 HWY_SSE4 HWY_AVX3_DL HWY_AVX3_ZEN4 HWY_AVX3_SPR HWY_AVX10_2 HWY_NEON_BF16 HWY_ALL_SVE)
+list(JOIN unused_targets "|" unused_targets)
+target_compile_definitions(weft_kernels PRIVATE "HWY_DISABLED_TARGETS=(${unused_targets})")

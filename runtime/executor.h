@@ -72,6 +72,10 @@ class Executor {
 
  private:
   class Implementation;
+
+  // Once its pending runs are over.
+  Implementation& idle() const;
+
   std::unique_ptr<Implementation> implementation_;
 };
 

@@ -11,7 +11,7 @@
 
 namespace weft {
 
-struct Plan;
+struct Compiled;
 
 struct CompileOptions {
   Device device;
@@ -32,10 +32,10 @@ class Program {
 
   const Function& function() const;
   Device device() const;
-  const Plan& plan() const { return *plan_; }
+  const Compiled& compiled() const { return *compiled_; }
 
  private:
-  std::shared_ptr<const Plan> plan_;
+  std::shared_ptr<const Compiled> compiled_;
 };
 
 // The steps of the plan, one a line.

@@ -6,6 +6,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "weft/graph/control_primitives.h"
 #include "weft/graph/passes/region_builder.h"
 #include "weft/graph/primitives.h"
 
@@ -39,10 +40,7 @@ class Fusion {
       groups_[n].members = {n};
       if (nodes_[n]->is(op::reduce)) groups_[n].reduced_axes = nodes_[n]->attributes.integers("axes");
     }
-    consumers_.resize(nodes_.size());
-    for (size_t n = 0; n < nodes_.size(); ++n) {
-      for (const Variable& input : nodes_[n]->inputs) consumers_[place_of(input)].push_back(n);
-    }
+    link_nodes();
     for (const Update& update : graph.updates) updates_.insert(place_of(update.next));
     absorb_producers();
     join_producers();
@@ -82,6 +80,21 @@ class Fusion {
   };
 
   size_t place_of(const Variable& variable) const { return places_.at(&variable.node()); }
+
+  // A node depends on its inputs, and on each `range` that gives it a size.
+  void link_nodes() {
+    producers_.resize(nodes_.size());
+    consumers_.resize(nodes_.size());
+    std::unordered_map<std::string, size_t> ranges;
+    for (size_t n = 0; n < nodes_.size(); ++n) {
+      for (const Variable& input : nodes_[n]->inputs) producers_[n].push_back(place_of(input));
+      for (const std::string& symbol : symbols_in(nodes_[n]->attributes)) {
+        if (const auto range = ranges.find(symbol); range != ranges.end()) producers_[n].push_back(range->second);
+        if (nodes_[n]->is(op::range)) ranges.emplace(symbol, n);
+      }
+      for (const size_t producer : producers_[n]) consumers_[producer].push_back(n);
+    }
+  }
 
   bool is_read_outside(size_t member) const {
     return std::ranges::any_of(consumers_[member],
@@ -135,15 +148,15 @@ class Fusion {
       const bool is_update = updates_.contains(leader) && consumers_[leader].empty();
       bool can_join = false;
       for (const size_t member : groups_[leader].members) {
-        for (const Variable& input : nodes_[member]->inputs) {
-          const size_t producer = leaders_[place_of(input)];
+        for (const size_t source : producers_[member]) {
+          const size_t producer = leaders_[source];
           if (producer == leader || groups_[producer].level < level) continue;
           if (latest.empty() || groups_[producer].level > level) {
             level = groups_[producer].level;
             latest.clear();
             can_join = !is_update;
           }
-          can_join = can_join && can_share_loop(input.node(), *nodes_[member]);
+          can_join = can_join && can_share_loop(*nodes_[source], *nodes_[member]);
           if (std::ranges::find(latest, producer) == latest.end()) latest.push_back(producer);
         }
       }
@@ -193,6 +206,7 @@ class Fusion {
   size_t max_nodes_;
   std::vector<Group> groups_;  // At the place of each leader.
   std::vector<size_t> leaders_;
+  std::vector<std::vector<size_t>> producers_;
   std::vector<std::vector<size_t>> consumers_;
   std::unordered_map<const Node*, size_t> places_;
   std::unordered_set<size_t> updates_;

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "weft/graph/passes/bodies.h"
 #include "weft/graph/primitives.h"
 
 namespace weft {
@@ -23,10 +24,11 @@ void add_update(Graph& graph, std::unordered_map<Variable, size_t>& places, cons
 Graph specialize(const Graph& graph, Mode mode) {
   const bool is_training = mode == Mode::training;
   // The branches go first, so that an update on the branch not taken goes with them.
-  const Graph chosen = rewrite(graph, [&](const auto& node, const Variables& inputs) -> std::optional<Variables> {
+  Graph chosen = rewrite(graph, [&](const auto& node, const Variables& inputs) -> std::optional<Variables> {
     if (node->is(op::by_mode)) return Variables{inputs[is_training ? 1 : 0]};
     return std::nullopt;
   });
+  chosen = rewrite_bodies(chosen, [&](const Graph& body) { return specialize(body, mode); });
 
   std::vector<Update> found;
   Graph result = rewrite(chosen, [&](const auto& node, const Variables& inputs) -> std::optional<Variables> {

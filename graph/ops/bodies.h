@@ -1,0 +1,30 @@
+#pragma once
+
+// Internal: what the control operators share.
+
+#include <span>
+#include <string_view>
+
+#include "weft/graph/traversal.h"
+
+namespace weft {
+
+Types types_of(std::span<const Variable> variables);
+
+// Throws, naming `what`, unless the types agree.
+void expect_types(std::string_view what, const Types& expected, const Types& actual);
+
+// A Placeholder of the type of each.
+Variables placeholders_like(std::span<const Variable> variables);
+
+// Rejects what only the whole program can do: updating a Parameter, and letting data decide a size.
+void check_body(const Function& body);
+
+template <class... Parts>
+Variables joined(const Parts&... parts) {
+  Variables all;
+  (all.insert(all.end(), parts.begin(), parts.end()), ...);
+  return all;
+}
+
+}  // namespace weft

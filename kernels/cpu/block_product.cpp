@@ -1,0 +1,249 @@
+#include "weft/kernels/cpu/block_product.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "weft/kernels/cpu/block_product.cpp"
+#include <hwy/foreach_target.h>
+// After foreach_target.h, which includes this file again for each instruction set.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Six rows of sums, a row of B and an element of A fill the registers: 16 on AVX2, 32 on AVX-512 and NEON.
+constexpr size_t panel_vectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr int64_t wide_strip_rows = 6;
+
+template <class T>
+constexpr auto lanes = static_cast<int64_t>(hn::MaxLanes(hn::ScalableTag<T>()));
+template <class T>
+constexpr int64_t panel_width = lanes<T> * panel_vectors;
+
+template <class T>
+struct Strip {
+  std::array<const T*, max_strip_rows> a;
+  ptrdiff_t a_step = 0;
+  std::array<ptrdiff_t, max_strip_rows> c;
+};
+
+template <class T>
+HWY_NOINLINE void finish_partial(const BlockProduct<T>& product, const T* sums, ptrdiff_t at, int64_t column) {
+  const hn::ScalableTag<T> d;
+  const auto count = static_cast<size_t>(product.columns - column);
+  const auto& [bias, addend, relu] = product.epilogue;
+  auto sum = hn::LoadU(d, sums);
+  if (product.accumulates) sum += hn::LoadN(d, product.c + at, count);
+  if (bias != nullptr) sum += hn::LoadN(d, bias + column, count);
+  if (addend != nullptr) sum += hn::LoadN(d, addend + at, count);
+  hn::StoreN(relu ? hn::IfThenZeroElse(hn::Lt(sum, hn::Zero(d)), sum) : sum, d, product.c + at, count);
+}
+
+// Calls `body(0)` to `body(count - 1)` with constants, so that arrays of vectors become registers.
+template <size_t count, class Body>
+HWY_INLINE void unrolled(const Body& body) {
+  if constexpr (count > 0) {
+    unrolled<count - 1>(body);
+    body(std::integral_constant<size_t, count - 1>());
+  }
+}
+
+#define WEFT_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
+
+template <class T, size_t rows, size_t vectors>
+void multiply_tile(const BlockProduct<T>& product, const Strip<T>& strip, const T* panel, int64_t column) {
+  const hn::ScalableTag<T> d;
+  using Vector = hn::Vec<decltype(d)>;
+  // With few sums the additions would wait for each other, so even and odd steps get their own.
+  constexpr size_t chains = rows * vectors <= 4 ? 2 : 1;
+  std::array<Vector, chains * rows * vectors> sums;
+  unrolled<sums.size()>([&](auto i) WEFT_INLINE_LAMBDA { sums[i] = hn::Zero(d); });
+
+  const ptrdiff_t a_step = strip.a_step;
+  const ptrdiff_t b_step = product.b_step;
+  for (const Stretch& stretch : product.stretches) {
+    const T* b = panel + stretch.b;
+    ptrdiff_t at = stretch.a;
+    const auto step = [&](auto chain) WEFT_INLINE_LAMBDA {
+      std::array<Vector, vectors> across;
+      unrolled<vectors>([&](auto v) WEFT_INLINE_LAMBDA { across[v] = hn::LoadU(d, b + v * lanes<T>); });
+      unrolled<rows>([&](auto row) WEFT_INLINE_LAMBDA {
+        const Vector factor = hn::Set(d, strip.a[row][at]);
+        unrolled<vectors>([&](auto v) WEFT_INLINE_LAMBDA {
+          Vector& sum = sums[(chain % chains * rows + row) * vectors + v];
+          sum = hn::MulAdd(factor, across[v], sum);
+        });
+      });
+      at += a_step;
+      b += b_step;
+    };
+    for (int64_t pairs = product.depth / 2; pairs > 0; --pairs) unrolled<2>(step);
+    if (product.depth % 2 != 0) unrolled<1>(step);
+  }
+
+  const auto [bias, addend, relu] = product.epilogue;
+  T* const c = product.c;
+  const bool accumulates = product.accumulates;
+  const bool is_ragged = column + static_cast<int64_t>(vectors) * lanes<T> > product.columns;
+  alignas(64) std::array<T, rows * lanes<T>> ragged;
+  unrolled<rows * vectors>([&, bias = bias, addend = addend, relu = relu](auto i) WEFT_INLINE_LAMBDA {
+    const int64_t first = column + static_cast<int64_t>(i % vectors) * lanes<T>;
+    const ptrdiff_t at = strip.c[i / vectors] + first;
+    Vector sum = sums[i];
+    if constexpr (chains == 2) sum += sums[rows * vectors + i];
+    if (i % vectors == vectors - 1 && is_ragged) return hn::Store(sum, d, &ragged[i / vectors * lanes<T>]);
+    if (accumulates) sum += hn::LoadU(d, c + at);
+    if (bias != nullptr) sum += hn::LoadU(d, bias + first);
+    if (addend != nullptr) sum += hn::LoadU(d, addend + at);
+    hn::StoreU(relu ? hn::IfThenZeroElse(hn::Lt(sum, hn::Zero(d)), sum) : sum, d, c + at);
+  });
+  const int64_t last = column + static_cast<int64_t>(vectors - 1) * lanes<T>;
+  for (size_t row = 0; is_ragged && row < rows; ++row)
+    finish_partial(product, &ragged[row * lanes<T>], strip.c[row] + last, last);
+}
+
+#undef WEFT_INLINE_LAMBDA
+
+template <class T>
+using TileRoutine = void (*)(const BlockProduct<T>&, const Strip<T>&, const T*, int64_t);
+
+template <class T, size_t index>
+constexpr TileRoutine<T> tile_routine() {
+  constexpr size_t rows = index / panel_vectors + 1;
+  constexpr size_t vectors = index % panel_vectors + 1;
+  if constexpr (rows > wide_strip_rows && vectors == panel_vectors) {
+    return nullptr;
+  } else {
+    return multiply_tile<T, rows, vectors>;
+  }
+}
+
+template <class T, size_t... indices>
+constexpr auto tile_routines(std::index_sequence<indices...> /*all*/) {
+  return std::array{tile_routine<T, indices>()...};
+}
+
+// For a transposed A, whose steps are far apart and may all fall in one cache set.
+template <class T>
+void gather_strip(const BlockProduct<T>& product, Strip<T>& strip, int64_t rows, bool has_room) {
+  const T* source = strip.a[0];
+  const bool is_whole = has_room && product.a.row == 1;
+  for (int64_t step = 0; step < product.depth; ++step, source += strip.a_step) {
+    T* target = product.strip + step * max_strip_rows;
+    if (is_whole) hwy::CopyBytes<max_strip_rows * sizeof(T)>(source, target);
+    for (int64_t row = 0; !is_whole && row < rows; ++row) target[row] = source[row * product.a.row];
+  }
+  for (int64_t row = 0; row < rows; ++row) strip.a[row] = product.strip + row;
+  strip.a_step = max_strip_rows;
+}
+
+template <class T>
+void multiply(const BlockProduct<T>& product) {
+  static constexpr auto routines = tile_routines<T>(std::make_index_sequence<max_strip_rows * panel_vectors>());
+  const int64_t most = product.columns > panel_width<T> - lanes<T> ? wide_strip_rows : max_strip_rows;
+  Strip<T> strip;
+  for (int64_t first = 0, rows = 0; first < product.rows; first += rows) {
+    // The last two strips share their rows evenly, since a thin one is slow.
+    const int64_t left = product.rows - first;
+    rows = left <= most ? left : std::min(most, (left + 1) / 2);
+    for (int64_t row = first; row < first + rows; ++row) {
+      strip.a[row - first] = product.a.data + (product.a_rows != nullptr ? product.a_rows[row] : row * product.a.row);
+      strip.c[row - first] = product.c_rows != nullptr ? product.c_rows[row] : row * product.c_row;
+    }
+    strip.a_step = product.a.column;
+    if (product.strip != nullptr) gather_strip(product, strip, rows, left >= max_strip_rows);
+    const T* panel = product.b;
+    for (int64_t column = 0; column < product.columns; column += panel_width<T>, panel += product.b_panel) {
+      const int64_t vectors = (std::min(product.columns - column, panel_width<T>) + lanes<T> - 1) / lanes<T>;
+      routines[(rows - 1) * panel_vectors + vectors - 1](product, strip, panel, column);
+    }
+  }
+}
+
+// Transposes a whole panel in squares of four, and gives how many steps that covers.
+int64_t pack_transposed(float* panel, Matrix<float> b, int64_t depth) {
+#if HWY_TARGET == HWY_SCALAR
+  return 0;
+#else
+  const hn::Full128<float> d;
+  const hn::Full128<uint64_t> pairs;
+  for (int64_t column = 0; column < panel_width<float>; column += 4) {
+    for (int64_t step = 0; step + 4 <= depth; step += 4) {
+      const auto load = [&](int64_t i) HWY_ATTR { return hn::LoadU(d, b.at(step, column + i).data); };
+      const auto store = [&](int64_t i, auto value) HWY_ATTR {
+        hn::StoreU(hn::BitCast(d, value), d, panel + (step + i) * panel_width<float> + column);
+      };
+      const auto front_low = hn::BitCast(pairs, hn::InterleaveLower(d, load(0), load(1)));
+      const auto front_high = hn::BitCast(pairs, hn::InterleaveUpper(d, load(0), load(1)));
+      const auto back_low = hn::BitCast(pairs, hn::InterleaveLower(d, load(2), load(3)));
+      const auto back_high = hn::BitCast(pairs, hn::InterleaveUpper(d, load(2), load(3)));
+      store(0, hn::InterleaveLower(pairs, front_low, back_low));
+      store(1, hn::InterleaveUpper(pairs, front_low, back_low));
+      store(2, hn::InterleaveLower(pairs, front_high, back_high));
+      store(3, hn::InterleaveUpper(pairs, front_high, back_high));
+    }
+  }
+  return depth / 4 * 4;
+#endif
+}
+
+template <class T>
+void pack(T* panels, Matrix<T> b, int64_t depth, int64_t columns) {
+  constexpr int64_t width = panel_width<T>;
+  const int64_t copied = b.column == 1 ? columns / width * width : 0;
+  // A few rows at a time, so that reads and writes both run along cache lines.
+  for (int64_t first = 0; first < depth; first += 8) {
+    for (int64_t column = 0; column < copied; column += width) {
+      for (int64_t step = first; step < std::min(first + 8, depth); ++step) {
+        hwy::CopyBytes<width * sizeof(T)>(b.at(step, column).data, panels + column * depth + step * width);
+      }
+    }
+  }
+  for (int64_t column = copied; column < columns; column += width) {
+    T* panel = panels + column * depth;
+    const int64_t count = std::min(width, columns - column);
+    int64_t step = 0;
+    if constexpr (std::is_same_v<T, float>) {
+      if (b.row == 1 && count == width) step = pack_transposed(panel, b.at(0, column), depth);
+    }
+    for (; step < depth; ++step) {
+      hwy::ZeroBytes<width * sizeof(T)>(panel + step * width);
+      for (int64_t i = 0; i < count; ++i) panel[step * width + i] = *b.at(step, column + i).data;
+    }
+  }
+}
+
+template <class T>
+constexpr ProductRoutines<T> routines = {lanes<T>, panel_width<T>, multiply<T>, pack<T>};
+
+}  // namespace
+
+const ProductRoutines<float>* float_routines() { return &routines<float>; }
+const ProductRoutines<double>* double_routines() { return &routines<double>; }
+
+}  // namespace weft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::cpu {
+
+HWY_EXPORT(float_routines);
+HWY_EXPORT(double_routines);
+
+template <>
+const ProductRoutines<float>& product_routines() {
+  return *HWY_DYNAMIC_DISPATCH(float_routines)();
+}
+
+template <>
+const ProductRoutines<double>& product_routines() {
+  return *HWY_DYNAMIC_DISPATCH(double_routines)();
+}
+
+}  // namespace weft::cpu
+#endif

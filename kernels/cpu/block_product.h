@@ -1,0 +1,86 @@
+#pragma once
+
+// Internal: the register-blocked product that matmul, convolution and attention are made of. T is float or double.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace weft::cpu {
+
+// Strides and offsets are in elements.
+template <class T>
+struct Matrix {
+  const T* data = nullptr;
+  ptrdiff_t row = 0;
+  ptrdiff_t column = 1;
+
+  Matrix at(int64_t first_row, int64_t first_column) const {
+    return {data + first_row * row + first_column * column, row, column};
+  }
+  Matrix transposed() const { return {data, column, row}; }
+};
+
+// What happens to a product on its way to memory, in this order.
+template <class T>
+struct Epilogue {
+  const T* bias = nullptr;    // One for each column.
+  const T* addend = nullptr;  // Laid out like the result, and perhaps the result itself.
+  bool relu = false;
+
+  Epilogue at(ptrdiff_t offset, int64_t column) const {
+    return {bias != nullptr ? bias + column : nullptr, addend != nullptr ? addend + offset : nullptr, relu};
+  }
+};
+
+// A stretch of the shared axis: where it starts in A and in B.
+struct Stretch {
+  ptrdiff_t a = 0;
+  ptrdiff_t b = 0;
+};
+
+inline constexpr Stretch single_stretch;
+
+// C[rows, columns] = A B, summed over `depth` steps of each stretch.
+template <class T>
+struct BlockProduct {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  std::span<const Stretch> stretches = {&single_stretch, 1};
+
+  Matrix<T> a;
+  const ptrdiff_t* a_rows = nullptr;  // If given, where each row of A starts.
+
+  // B is read in panels of `panel_width()` adjacent columns, always in whole vectors.
+  const T* b = nullptr;
+  ptrdiff_t b_step = 0;
+  ptrdiff_t b_panel = 0;
+
+  T* c = nullptr;
+  ptrdiff_t c_row = 0;
+  const ptrdiff_t* c_rows = nullptr;  // If given, where each row of C starts.
+  bool accumulates = false;           // Whether the product is added to C, before the epilogue.
+  Epilogue<T> epilogue;
+
+  // If given, room for `strip_elements(depth)`: each strip of A's rows is gathered here first.
+  T* strip = nullptr;
+};
+
+constexpr int64_t max_strip_rows = 8;
+constexpr int64_t strip_elements(int64_t depth) { return max_strip_rows * depth; }
+
+// The routines for the processor's instruction set.
+template <class T>
+struct ProductRoutines {
+  int64_t lanes = 0;
+  int64_t panel_width = 0;
+  void (*multiply)(const BlockProduct<T>& product) = nullptr;
+  // Lays B[depth, columns] out as [panels, depth, panel_width], padded with zeros.
+  void (*pack)(T* panels, Matrix<T> b, int64_t depth, int64_t columns) = nullptr;
+};
+
+template <class T>
+const ProductRoutines<T>& product_routines();
+
+}  // namespace weft::cpu

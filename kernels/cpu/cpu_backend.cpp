@@ -1,0 +1,87 @@
+#include "weft/kernels/cpu/cpu_backend.h"
+
+#include <map>
+
+#include "weft/kernels/cpu/instruction_set.h"
+#include "weft/kernels/cpu/kernel_table.h"
+#include "weft/kernels/cpu/lowering.h"
+#include "weft/kernels/cpu/parallel.h"
+#include "weft/kernels/reference/reference.h"
+#include "weft/tensor/text.h"
+
+namespace weft::cpu {
+namespace {
+
+std::map<std::string_view, KernelEntry>& kernel_table() {
+  static auto* const table = new std::map<std::string_view, KernelEntry>;
+  return *table;
+}
+
+class CpuContext final : public Context {
+ public:
+  explicit CpuContext(int threads) : threads_(threads) {}
+
+  std::unique_ptr<Kernel> make_kernel(const Signature& signature) override {
+    const ThreadBudget budget(threads_);
+    const KernelEntry* entry = find_kernel(signature.node);
+    return entry != nullptr ? entry->make(signature, threads_) : reference::make_kernel(signature);
+  }
+
+  void run(std::span<const Launch> launches) override {
+    const ThreadBudget budget(threads_);
+    for (const Launch& launch : launches) {
+      try {
+        launch.kernel->run(launch.arguments);
+      } catch (const std::exception& error) {
+        fail("{}: {}", describe(*launch.node), error.what());
+      }
+    }
+  }
+
+ private:
+  int threads_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend() { limit_instruction_set(); }
+
+  bool has_kernel(const Node& composite) const override { return find_kernel(composite) != nullptr; }
+  Graph lower(const Graph& graph) const override { return cpu::lower(graph); }
+
+  bool reads_strided(const Node& node, size_t input) const override {
+    const KernelEntry* entry = find_kernel(node);
+    return entry != nullptr && entry->reads_strided != nullptr && entry->reads_strided(input);
+  }
+
+  std::unique_ptr<Context> make_context(const ContextOptions& options) const override {
+    return std::make_unique<CpuContext>(options.threads);
+  }
+};
+
+}  // namespace
+
+bool add_kernels(std::initializer_list<KernelEntry> entries) {
+  for (const KernelEntry& entry : entries) kernel_table()[entry.op] = entry;
+  return true;
+}
+
+const KernelEntry* find_kernel(const Node& node) {
+  const auto found = kernel_table().find(node.op->name);
+  if (found == kernel_table().end()) return nullptr;
+  return found->second.takes == nullptr || found->second.takes(node) ? &found->second : nullptr;
+}
+
+const Backend& backend() {
+  static const auto* const instance = new CpuBackend;
+  return *instance;
+}
+
+DeviceReport report() {
+  backend();
+  DeviceReport report{.device = Device::cpu(), .name = processor_name(), .details = library_details()};
+  report.details.insert(report.details.begin(), {"threads", std::to_string(available_threads())});
+  return report;
+}
+
+}  // namespace weft::cpu

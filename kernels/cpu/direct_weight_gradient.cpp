@@ -1,0 +1,141 @@
+// A convolution's weight gradient as block products: a row of A is one channel at one place in the window, the shared
+// axis runs over an image's pixels, and B is the output's gradient. Each thread sums its own images.
+
+#include <algorithm>
+
+#include "weft/graph/primitives.h"
+#include "weft/kernels/cpu/block_product.h"
+#include "weft/kernels/cpu/convolution.h"
+#include "weft/kernels/cpu/kernel_table.h"
+#include "weft/kernels/cpu/padded_image.h"
+#include "weft/kernels/cpu/parallel.h"
+
+namespace weft::cpu {
+namespace {
+
+// Of dy, for one product. It is read again for every strip of rows.
+constexpr int64_t max_block_bytes = 64 * 1024;
+
+PaddedImage image_for(const Window& window, const Layout& x, const Shape& dy) {
+  Shape lowest;
+  Shape highest;
+  for (size_t axis = 0; axis < window.sizes.size(); ++axis) {
+    lowest.push_back(-window.pads_before[axis]);
+    highest.push_back(lowest[axis] + (dy[1 + axis] - 1) * window.strides[axis] +
+                      (window.sizes[axis] - 1) * window.dilations[axis]);
+  }
+  return {x.shape, lowest, highest, size_of(x.dtype)};
+}
+
+template <class T>
+class DirectWeightGradient final : public Kernel {
+ public:
+  DirectWeightGradient(const Signature& signature, int threads)
+      : window_(Window::from(signature.node.attributes)),
+        dy_(signature.inputs[1].shape),
+        groups_(signature.node.attributes.integer("groups")),
+        channels_(signature.outputs[0].shape[1]),
+        image_(image_for(window_, signature.inputs[0], dy_)) {
+    std::vector<Offsets> places;
+    std::vector<Offsets> lines;
+    for (size_t axis = 0; axis < window_.sizes.size(); ++axis) {
+      places.push_back(progression(-window_.pads_before[axis], window_.dilations[axis], window_.sizes[axis]));
+      if (axis + 1 < window_.sizes.size()) lines.push_back(progression(0, window_.strides[axis], dy_[1 + axis]));
+    }
+    rows_ = grid_offsets({grid_offsets(places, image_.strides()), progression(0, 1, channels_)}, {1, 1});
+    for (const ptrdiff_t line : grid_offsets(lines, image_.strides())) {
+      lines_.push_back({line, std::ssize(lines_) * line_length_ * (packs_ ? routines_.panel_width : dy_.back())});
+    }
+    const auto line_bytes = std::max<int64_t>(1, line_length_ * columns_ * static_cast<int64_t>(sizeof(T)));
+    blocks_ = std::min(std::ssize(lines_), ceil_div(std::ssize(lines_) * line_bytes, max_block_bytes));
+    const double work = static_cast<double>(element_count(dy_)) * static_cast<double>(rows_.size()) / 4;
+    parts_ = static_cast<int>(std::clamp<int64_t>(dy_[0] * blocks_, 1, parts_for(work, threads)));
+  }
+
+  std::string name() const override { return "direct convolution weight gradient"; }
+  size_t scratch_bytes() const override { return static_cast<size_t>(parts_) * part_bytes(); }
+
+  void run(const Arguments& arguments) override {
+    in_parallel(parts_, [&](int part) { add_images(arguments, part); });
+    const int64_t places = element_count(window_.sizes);
+    const int64_t outputs = dy_.back();
+    for_shares(outputs, parts_, [&](Range share) {
+      for (int64_t row = 0; row < std::ssize(rows_); ++row) {
+        T* target = arguments.output<T>() + row % channels_ * places + row / channels_;
+        for (int64_t output = share.begin; output < share.end; ++output) {
+          T sum = 0;
+          for (int part = 0; part < parts_; ++part) sum += sums_of(arguments, part)[row * outputs + output];
+          target[output * std::ssize(rows_)] = sum;
+        }
+      }
+    });
+  }
+
+ private:
+  int64_t pixels() const { return std::ssize(lines_) * line_length_; }
+  size_t sums_bytes() const { return cache_aligned(rows_.size() * static_cast<size_t>(dy_.back()) * sizeof(T)); }
+  size_t part_bytes() const {
+    const int64_t packed =
+        packs_ ? ceil_div(columns_, routines_.panel_width) * routines_.panel_width * pixels() * groups_ : 0;
+    return sums_bytes() + image_.scratch_bytes() + cache_aligned(static_cast<size_t>(packed) * sizeof(T));
+  }
+  T* sums_of(const Arguments& arguments, int part) const {
+    return reinterpret_cast<T*>(arguments.scratch + static_cast<size_t>(part) * part_bytes());
+  }
+
+  void add_images(const Arguments& arguments, int part) const {
+    T* sums = sums_of(arguments, part);
+    std::byte* padded = reinterpret_cast<std::byte*>(sums) + sums_bytes();
+    T* packed = reinterpret_cast<T*>(padded + image_.scratch_bytes());
+    std::fill_n(sums, std::ssize(rows_) * dy_.back(), T{});
+    image_.clear(padded);
+    const int64_t width = routines_.panel_width;
+    const int64_t packed_group = ceil_div(columns_, width) * width * pixels();
+    const Range jobs = share_of(dy_[0] * blocks_, part, parts_);
+    const T* image = nullptr;
+    for (int64_t job = jobs.begin; job < jobs.end; ++job) {
+      const bool is_new_image = job == jobs.begin || job % blocks_ == 0;
+      if (is_new_image) image = image_.load(arguments.input<T>(0), job / blocks_, padded);
+      const Range lines = share_of(std::ssize(lines_), job % blocks_, blocks_);
+      for (int64_t group = 0; group < groups_; ++group) {
+        const T* dy = arguments.input<T>(1) + job / blocks_ * pixels() * dy_.back() + group * columns_;
+        if (packs_ && is_new_image) routines_.pack(packed + group * packed_group, {dy, dy_.back()}, pixels(), columns_);
+        routines_.multiply({.rows = std::ssize(rows_),
+                            .columns = columns_,
+                            .depth = line_length_,
+                            .stretches = std::span(lines_).subspan(lines.begin, lines.size()),
+                            .a = {image + group * channels_, 0, window_.strides.back() * image_.strides().back()},
+                            .a_rows = rows_.data(),
+                            .b = packs_ ? packed + group * packed_group : dy,
+                            .b_step = packs_ ? width : dy_.back(),
+                            .b_panel = packs_ ? pixels() * width : width,
+                            .c = sums + group * columns_,
+                            .c_row = dy_.back(),
+                            .accumulates = true});
+      }
+    }
+  }
+
+  const ProductRoutines<T>& routines_ = product_routines<T>();
+  Window window_;
+  Shape dy_;
+  int64_t groups_;
+  int64_t channels_;  // That a group reads.
+  int64_t columns_ = dy_.back() / groups_;
+  int64_t line_length_ = dy_[dy_.size() - 2];
+  // dy serves as it is if its rows are short, and whole vectors.
+  bool packs_ = columns_ % routines_.lanes != 0 || columns_ > 2 * routines_.panel_width;
+  PaddedImage image_;
+  Offsets rows_;
+  std::vector<Stretch> lines_;
+  int64_t blocks_ = 1;  // Of each image's lines.
+  int parts_ = 1;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_direct_weight_gradient(const Signature& signature, int threads) {
+  return by_float_type<DirectWeightGradient>(signature, threads);
+}
+
+}  // namespace weft::cpu

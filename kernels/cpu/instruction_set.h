@@ -1,0 +1,19 @@
+#pragma once
+
+// Internal: what this processor is, and how much of it the kernels may use.
+
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace weft::cpu {
+
+// Applies the upper limit in the environment variable WEFT_CPU_ISA: "baseline", "avx2" or "avx512".
+void limit_instruction_set();
+
+std::string processor_name();
+std::vector<std::pair<std::string, std::string>> library_details();
+size_t level2_cache_bytes();
+
+}  // namespace weft::cpu

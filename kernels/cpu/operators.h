@@ -1,0 +1,48 @@
+#pragma once
+
+// Internal: the operators that lowering brings. Each has {dims} of its result, and the dtype of its first input.
+
+#include <optional>
+
+#include "weft/graph/node.h"
+#include "weft/kernels/backend.h"
+#include "weft/kernels/cpu/block_product.h"
+
+namespace weft::cpu {
+
+// (b [batch..., k, n]): [batch..., panels, k, panel width], the layout that products read.
+extern const Op& pack_matrix;
+// (weight) with the attributes of its convolution: the layout that oneDNN reads.
+extern const Op& pack_onednn_weight;
+
+// These take (x, weight, bias if any, addend if any) {bias, addend, relu}: see Epilogue.
+extern const Op& product;      // {packed}: a matmul.
+extern const Op& direct_conv;  // {window, groups, transposed}: `conv`, or `conv_data_gradient` if transposed.
+extern const Op& onednn_conv;  // The same, without `relu`.
+
+// Where an operator's inputs hold its epilogue.
+struct EpilogueInputs {
+  std::optional<size_t> bias;
+  std::optional<size_t> addend;
+  bool relu = false;
+
+  explicit EpilogueInputs(const Node& node);
+  std::string names() const;
+
+  template <class T>
+  Epilogue<T> in(const Arguments& arguments) const {
+    return {bias ? arguments.input<T>(*bias) : nullptr, addend ? arguments.input<T>(*addend) : nullptr, relu};
+  }
+};
+
+Variable packed_matrix(const Variable& b);
+
+// Each lowers a float32 or float64 node on new inputs.
+Variable lower_matmul(const Node& node, const Variables& inputs, bool prepacks);
+Variable lower_direct_conv(const Node& node, const Variables& inputs);
+Variable lower_onednn_conv(const Node& node, const Variables& inputs);
+
+// The attributes of a lowered `conv` or `conv_data_gradient`.
+Attributes conv_attributes(const Node& node);
+
+}  // namespace weft::cpu

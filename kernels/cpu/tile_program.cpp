@@ -1,0 +1,165 @@
+#include "weft/kernels/cpu/tile_program.h"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+
+namespace weft::cpu {
+namespace {
+
+using Instruction = Region::Instruction;
+using Kind = Instruction::Kind;
+
+constexpr size_t never = std::numeric_limits<size_t>::max();
+
+Element element_of(double value, DType dtype) {
+  Element element{};
+  reference::scalar_loop(ScalarOp::cast, f64, dtype)(element.data(), &value, nullptr, nullptr, 1);
+  return element;
+}
+
+// Infinities saturate to an integer's limits.
+Element identity_of(ScalarOp reduction, DType dtype) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  if (reduction == ScalarOp::maximum) return element_of(dtype == boolean ? 0 : -infinity, dtype);
+  if (reduction == ScalarOp::minimum) return element_of(infinity, dtype);
+  return element_of(reduction == ScalarOp::add ? 0 : 1, dtype);
+}
+
+class Assembler {
+ public:
+  Assembler(const Region& region, TileProgram& program)
+      : region_(region), program_(program), reads_(region.instructions.size()), is_folded_(reads_.size()) {
+    for (const Instruction& instruction : region.instructions) {
+      add_register(instruction.dtype);
+      for (size_t i = 0; instruction.kind == Kind::compute && i < info_of(instruction.op).arity; ++i) {
+        ++reads_[instruction.operands.at(i)];
+      }
+    }
+    for (const Region::Result& result : region.results) ++reads_[result.source];
+  }
+
+  void run() {
+    find_multiply_adds();
+    for (size_t index = 0; index < region_.instructions.size(); ++index) {
+      add_instruction(index);
+      for (size_t output = 0; output < region_.results.size(); ++output) {
+        if (region_.results[output].source == index) add_result(output);
+      }
+    }
+    assign_slots();
+  }
+
+ private:
+  size_t add_register(DType dtype) {
+    program_.registers.push_back({.bytes = size_of(dtype), .slot = never});
+    program_.widest_element = std::max(program_.widest_element, size_of(dtype));
+    return program_.registers.size() - 1;
+  }
+
+  void add_call(Loop loop, size_t target, std::array<size_t, 3> operands, size_t arity) {
+    std::fill(operands.begin() + static_cast<ptrdiff_t>(arity), operands.end(), operands[0]);
+    for (const size_t operand : operands) program_.registers[operand].last_read = program_.calls.size();
+    program_.calls.push_back({loop, target, operands});
+  }
+
+  bool computes(size_t index, ScalarOp op) const {
+    const Instruction& instruction = region_.instructions[index];
+    return instruction.kind == Kind::compute && instruction.op == op && instruction.dtype == f32;
+  }
+
+  // Marks each product whose only reader is a sum, which then computes it.
+  void find_multiply_adds() {
+    const auto fold = [&](size_t index) {
+      is_folded_[index] = computes(index, ScalarOp::multiply) && reads_[index] == 1;
+      return is_folded_[index];
+    };
+    for (size_t index = 0; index < reads_.size(); ++index) {
+      const auto& operands = region_.instructions[index].operands;
+      if (computes(index, ScalarOp::add) && !fold(operands[1])) fold(operands[0]);
+    }
+    for (const Region::Result& result : region_.results) {
+      if (result.reduction == ScalarOp::add) fold(result.source);
+    }
+  }
+
+  void add_binary(ScalarOp op, DType dtype, size_t target, size_t a, size_t b) {
+    const auto is_product = [&](size_t index) { return index < is_folded_.size() && is_folded_[index]; };
+    if (is_product(a)) std::swap(a, b);
+    if (!is_product(b)) return add_call(loop_for(op, dtype, dtype), target, {a, b}, 2);
+    const auto& factors = region_.instructions[b].operands;
+    add_call(multiply_add_loop(), target, {factors[0], factors[1], a}, 3);
+  }
+
+  void add_instruction(size_t index) {
+    const auto& [kind, dtype, op, operands, literal] = region_.instructions[index];
+    if (kind == Kind::load) program_.loads.push_back({index, operands[0]});
+    if (kind == Kind::literal) program_.literals.push_back({index, element_of(literal, dtype)});
+    if (kind != Kind::compute || is_folded_[index]) return;
+    if (op == ScalarOp::add) return add_binary(op, dtype, index, operands[0], operands[1]);
+    const size_t arity = info_of(op).arity;
+    add_call(loop_for(op, region_.instructions[operands.at(arity - 1)].dtype, dtype), index, operands, arity);
+  }
+
+  void add_result(size_t output) {
+    auto [source, reduction] = region_.results[output];
+    const DType dtype = region_.instructions[source].dtype;
+    if (reduction) {
+      const size_t recent = add_register(dtype);
+      program_.reductions.push_back({recent, add_register(dtype), output, identity_of(*reduction, dtype),
+                                     loop_for(*reduction, dtype, dtype), row_fold_for(*reduction, dtype)});
+      return add_binary(*reduction, dtype, recent, recent, source);
+    }
+    // An input is read before anything is written over it.
+    if (region_.instructions[source].kind != Kind::compute) {
+      const size_t copy = add_register(dtype);
+      add_call(loop_for(ScalarOp::copy, dtype, dtype), copy, {source}, 1);
+      source = copy;
+    }
+    TileProgram::Store store{source, output};
+    if (std::ranges::count(program_.stores, source, &TileProgram::Store::source) == 0) {
+      store.call = std::ranges::find(program_.calls, source, &TileProgram::Call::target) - program_.calls.begin();
+    }
+    program_.stores.push_back(store);
+  }
+
+  void assign_slots() {
+    auto& registers = program_.registers;
+    const auto pin = [&](size_t index) {
+      if (registers[index].slot == never) registers[index].slot = program_.slot_count++;
+    };
+    for (const auto& load : program_.loads) pin(load.target);
+    for (const auto& literal : program_.literals) pin(literal.target);
+    for (const auto& store : program_.stores) pin(store.source);
+    for (const auto& reduction : program_.reductions) {
+      pin(reduction.recent);
+      pin(reduction.total);
+    }
+    std::vector<size_t> holders;  // Of each shared slot, the last register.
+    const size_t first_shared = program_.slot_count;
+    for (size_t call = 0; call < program_.calls.size(); ++call) {
+      const size_t target = program_.calls[call].target;
+      if (registers[target].slot != never) continue;
+      auto holder = std::ranges::find_if(holders, [&](size_t other) {
+        return registers[other].last_read < call ||
+               (registers[other].last_read == call && registers[other].bytes == registers[target].bytes);
+      });
+      if (holder == holders.end()) holder = holders.insert(holder, target);
+      *holder = target;
+      registers[target].slot = first_shared + static_cast<size_t>(holder - holders.begin());
+    }
+    program_.slot_count += holders.size();
+    for (auto& unused : registers) unused.slot = unused.slot == never ? 0 : unused.slot;
+  }
+
+  const Region& region_;
+  TileProgram& program_;
+  std::vector<size_t> reads_;
+  std::vector<bool> is_folded_;
+};
+
+}  // namespace
+
+TileProgram::TileProgram(const Region& region) { Assembler(region, *this).run(); }
+
+}  // namespace weft::cpu

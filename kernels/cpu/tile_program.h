@@ -1,0 +1,65 @@
+#pragma once
+
+// Internal: a Region as calls of loops on registers that are each one tile. It does not depend on sizes.
+
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "weft/graph/region.h"
+#include "weft/kernels/cpu/vector_loops.h"
+
+namespace weft::cpu {
+
+// One element's bytes.
+using Element = std::array<std::byte, 8>;
+
+struct TileProgram {
+  struct Register {
+    size_t bytes = 0;      // Of an element.
+    size_t slot = 0;       // Its scratch tile, which registers that are never live together share.
+    size_t last_read = 0;  // A call.
+  };
+  struct Call {
+    Loop loop = nullptr;
+    size_t target = 0;
+    std::array<size_t, 3> operands = {};
+  };
+  struct Load {
+    size_t target = 0;
+    size_t input = 0;
+  };
+  struct Literal {
+    size_t target = 0;
+    Element value;
+  };
+  struct Store {
+    size_t source = 0;
+    size_t output = 0;
+    std::optional<size_t> call;  // The one that makes the value, unless another store has it write elsewhere.
+  };
+  // A call adds each tile to `recent`, position by position. Every so often that is added to `total`, so rounding
+  // errors grow with the root of the count at most.
+  struct Reduction {
+    size_t recent = 0;
+    size_t total = 0;
+    size_t output = 0;
+    Element identity;
+    Loop combine = nullptr;
+    RowFold fold = nullptr;
+  };
+
+  explicit TileProgram(const Region& region);
+
+  std::vector<Register> registers;
+  std::vector<Call> calls;
+  std::vector<Load> loads;
+  std::vector<Literal> literals;
+  std::vector<Store> stores;
+  std::vector<Reduction> reductions;
+  size_t slot_count = 0;
+  size_t widest_element = 1;
+};
+
+}  // namespace weft::cpu

@@ -1,0 +1,185 @@
+#include "weft/kernels/cpu/vector_loops.h"
+
+#include <cstring>
+#include <limits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "weft/kernels/cpu/vector_loops.cpp"
+#include <hwy/foreach_target.h>
+// After foreach_target.h, which includes this file again for each instruction set.
+#include <hwy/contrib/math/math-inl.h>
+
+#include "weft/kernels/cpu/vector_math.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::cpu::HWY_NAMESPACE {
+namespace {
+
+using Mask = hn::Mask<Floats>;
+constexpr float infinity = std::numeric_limits<float>::infinity();
+constexpr hn::Rebind<uint8_t, Floats> bytes;
+constexpr hn::RebindToUnsigned<Floats> words;
+
+const float* as_floats(const void* operand) { return static_cast<const float*>(operand); }
+
+template <Vector (*function)(Vector)>
+void unary(void* result, const void* a, const void* /*b*/, const void* /*c*/, size_t count) {
+  for_chunks(count, [=](auto chunk)
+                        HWY_ATTR { chunk.store(function(chunk.load(as_floats(a))), static_cast<float*>(result)); });
+}
+
+template <Vector (*function)(Vector, Vector)>
+void binary(void* result, const void* a, const void* b, const void* /*c*/, size_t count) {
+  for_chunks(count, [=](auto chunk) HWY_ATTR {
+    chunk.store(function(chunk.load(as_floats(a)), chunk.load(as_floats(b))), static_cast<float*>(result));
+  });
+}
+
+void multiply_add(void* result, const void* a, const void* b, const void* c, size_t count) {
+  for_chunks(count, [=](auto chunk) HWY_ATTR {
+    chunk.store(hn::MulAdd(chunk.load(as_floats(a)), chunk.load(as_floats(b)), chunk.load(as_floats(c))),
+                static_cast<float*>(result));
+  });
+}
+
+template <Mask (*test)(Vector, Vector)>
+void comparison(void* result, const void* a, const void* b, const void* /*c*/, size_t count) {
+  for_chunks(count, [=](auto chunk) HWY_ATTR {
+    const auto holds = hn::RebindMask(words, test(chunk.load(as_floats(a)), chunk.load(as_floats(b))));
+    hn::StoreN(hn::U8FromU32(hn::IfThenElseZero(holds, hn::Set(words, 1))), bytes,
+               static_cast<uint8_t*>(result) + chunk.at, chunk.count);
+  });
+}
+
+HWY_INLINE hn::Vec<decltype(words)> load_bytes(const void* array, size_t at, size_t count) {
+  return hn::PromoteTo(words, hn::LoadN(bytes, static_cast<const uint8_t*>(array) + at, count));
+}
+
+void select(void* result, const void* a, const void* b, const void* c, size_t count) {
+  for_chunks(count, [=](auto chunk) HWY_ATTR {
+    const Mask holds = hn::RebindMask(floats, hn::Ne(load_bytes(a, chunk.at, chunk.count), hn::Zero(words)));
+    chunk.store(hn::IfThenElse(holds, chunk.load(as_floats(b)), chunk.load(as_floats(c))), static_cast<float*>(result));
+  });
+}
+
+void cast_bytes(void* result, const void* a, const void* /*b*/, const void* /*c*/, size_t count) {
+  for_chunks(count, [=](auto chunk) HWY_ATTR {
+    const auto values = hn::BitCast(hn::RebindToSigned<Floats>(), load_bytes(a, chunk.at, chunk.count));
+    chunk.store(hn::ConvertTo(floats, values), static_cast<float*>(result));
+  });
+}
+
+HWY_INLINE Vector same(Vector x) { return x; }
+HWY_INLINE Vector negate(Vector x) { return hn::Neg(x); }
+HWY_INLINE Vector abs(Vector x) { return hn::Abs(x); }
+HWY_INLINE Vector relu(Vector x) { return hn::IfThenZeroElse(hn::Lt(x, splat(0)), x); }
+HWY_INLINE Vector floor(Vector x) { return hn::Floor(x); }
+HWY_INLINE Vector ceil(Vector x) { return hn::Ceil(x); }
+HWY_INLINE Vector round(Vector x) { return hn::Round(x); }
+HWY_INLINE Vector sqrt(Vector x) { return hn::Sqrt(x); }
+HWY_INLINE Vector rsqrt(Vector x) { return splat(1) / hn::Sqrt(x); }
+HWY_INLINE Vector add(Vector a, Vector b) { return a + b; }
+HWY_INLINE Vector subtract(Vector a, Vector b) { return a - b; }
+HWY_INLINE Vector multiply(Vector a, Vector b) { return a * b; }
+HWY_INLINE Vector divide(Vector a, Vector b) { return a / b; }
+HWY_INLINE Vector if_positive(Vector a, Vector b) { return hn::IfThenElseZero(hn::Gt(a, splat(0)), b); }
+HWY_INLINE Mask equal(Vector a, Vector b) { return hn::Eq(a, b); }
+HWY_INLINE Mask not_equal(Vector a, Vector b) { return hn::Not(hn::Eq(a, b)); }
+HWY_INLINE Mask less(Vector a, Vector b) { return hn::Lt(a, b); }
+HWY_INLINE Mask less_equal(Vector a, Vector b) { return hn::Le(a, b); }
+
+// Highway's is defined on the positive finite numbers only. The square root is right for NaN, infinity and below zero.
+HWY_INLINE Vector log(Vector x) {
+  const Vector special = hn::IfThenElse(hn::Eq(x, splat(0)), splat(-infinity), hn::Sqrt(x));
+  return hn::IfThenElse(hn::And(hn::Gt(x, splat(0)), hn::Lt(x, splat(infinity))), hn::Log(floats, x), special);
+}
+
+Loop float_loop(ScalarOp op) {
+  switch (op) {
+    case ScalarOp::copy: return unary<same>;
+    case ScalarOp::negate: return unary<negate>;
+    case ScalarOp::abs: return unary<abs>;
+    case ScalarOp::relu: return unary<relu>;
+    case ScalarOp::floor: return unary<floor>;
+    case ScalarOp::ceil: return unary<ceil>;
+    case ScalarOp::round: return unary<round>;
+    case ScalarOp::sqrt: return unary<sqrt>;
+    case ScalarOp::rsqrt: return unary<rsqrt>;
+    case ScalarOp::exp: return unary<exp>;
+    case ScalarOp::log: return unary<log>;
+    case ScalarOp::tanh: return unary<tanh>;
+    case ScalarOp::sigmoid: return unary<sigmoid>;
+    case ScalarOp::erf: return unary<erf>;
+    case ScalarOp::add: return binary<add>;
+    case ScalarOp::subtract: return binary<subtract>;
+    case ScalarOp::multiply: return binary<multiply>;
+    case ScalarOp::divide: return binary<divide>;
+    case ScalarOp::maximum: return binary<maximum>;
+    case ScalarOp::minimum: return binary<minimum>;
+    case ScalarOp::if_positive: return binary<if_positive>;
+    case ScalarOp::equal: return comparison<equal>;
+    case ScalarOp::not_equal: return comparison<not_equal>;
+    case ScalarOp::less: return comparison<less>;
+    case ScalarOp::less_equal: return comparison<less_equal>;
+    case ScalarOp::select: return select;
+    default: return nullptr;
+  }
+}
+
+// Lanes are combined by rotating, since Highway's own reductions drop NaN.
+template <Vector (*function)(Vector, Vector), float identity>
+void fold_rows(void* result, const void* values, size_t rows, size_t columns) {
+  for (size_t row = 0; row < rows; ++row) {
+    Vector total = splat(identity);
+    for_chunks(columns, [&](auto chunk) HWY_ATTR {
+      total = function(total, chunk.load(as_floats(values) + row * columns, identity));
+    });
+    HWY_UNROLL(4)
+    for (size_t half = lanes / 2; half > 0; half /= 2) total = function(total, hn::SlideDownLanes(floats, total, half));
+    static_cast<float*>(result)[row] = hn::GetLane(total);
+  }
+}
+
+}  // namespace
+
+Loop vector_loop(ScalarOp op, DType operand, DType result) {
+  if (op == ScalarOp::cast) return result == f32 && (operand == boolean || operand == u8) ? cast_bytes : nullptr;
+  return operand == f32 ? float_loop(op) : nullptr;
+}
+
+Loop vector_multiply_add() { return multiply_add; }
+
+RowFold vector_row_fold(ScalarOp reduction) {
+  if (reduction == ScalarOp::add) return fold_rows<add, 0.F>;
+  if (reduction == ScalarOp::multiply) return fold_rows<multiply, 1.F>;
+  return reduction == ScalarOp::maximum ? fold_rows<maximum, -infinity> : fold_rows<minimum, infinity>;
+}
+
+const char* target_name() { return hwy::TargetName(HWY_TARGET); }
+
+}  // namespace weft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::cpu {
+
+HWY_EXPORT(vector_loop);
+HWY_EXPORT(vector_multiply_add);
+HWY_EXPORT(vector_row_fold);
+HWY_EXPORT(target_name);
+
+Loop loop_for(ScalarOp op, DType operand, DType result) {
+  const Loop loop = HWY_DYNAMIC_DISPATCH(vector_loop)(op, operand, result);
+  return loop != nullptr ? loop : reference::scalar_loop(op, operand, result);
+}
+
+Loop multiply_add_loop() { return HWY_DYNAMIC_DISPATCH(vector_multiply_add)(); }
+
+RowFold row_fold_for(ScalarOp reduction, DType dtype) {
+  return dtype == f32 ? HWY_DYNAMIC_DISPATCH(vector_row_fold)(reduction) : nullptr;
+}
+
+const char* vector_target_name() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
+
+}  // namespace weft::cpu
+#endif

@@ -1,0 +1,139 @@
+// Internal: float32 vector functions. Highway includes this once for each instruction set, hence the toggled guard.
+
+#if defined(WEFT_VECTOR_MATH_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef WEFT_VECTOR_MATH_H
+#undef WEFT_VECTOR_MATH_H
+#else
+#define WEFT_VECTOR_MATH_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <array>
+#include <numbers>
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+inline constexpr Floats floats;
+inline constexpr size_t lanes = hn::MaxLanes(floats);
+
+HWY_INLINE Vector splat(float value) { return hn::Set(floats, value); }
+
+// One vector's worth of an array, or what is left of it. Missing lanes read as `fill`.
+template <bool is_whole>
+struct Chunk {
+  size_t at = 0;
+  size_t count = lanes;
+
+  HWY_INLINE Vector load(const float* array, float fill = 0) const {
+    if constexpr (is_whole) return hn::LoadU(floats, array + at);
+    return hn::LoadNOr(splat(fill), floats, array + at, count);
+  }
+  HWY_INLINE void store(Vector value, float* array) const {
+    if constexpr (is_whole) return hn::StoreU(value, floats, array + at);
+    hn::StoreN(value, floats, array + at, count);
+  }
+  HWY_INLINE Vector zero_missing(Vector value) const {
+    if constexpr (is_whole) return value;
+    return hn::IfThenElseZero(hn::FirstN(floats, count), value);
+  }
+};
+
+template <class Body>
+HWY_INLINE void for_chunks(size_t count, const Body& body) {
+  size_t at = 0;
+  HWY_UNROLL(2)
+  for (; at + lanes <= count; at += lanes) body(Chunk<true>{at});
+  if (at < count) body(Chunk<false>{at, count - at});
+}
+
+// The sum of `term(chunk)` over `count` elements. Four partial sums hide the latency of adding.
+template <class Term>
+HWY_INLINE float sum_of(size_t count, const Term& term) {
+  std::array<Vector, 4> sums = {splat(0), splat(0), splat(0), splat(0)};
+  size_t at = 0;
+  for (; at + 4 * lanes <= count; at += 4 * lanes) {
+    HWY_UNROLL(4)
+    for (size_t i = 0; i < 4; ++i) sums[i] += term(Chunk<true>{at + i * lanes});
+  }
+  for (; at + lanes <= count; at += lanes) sums[0] += term(Chunk<true>{at});
+  const Chunk<false> rest{at, count - at};
+  if (at < count) sums[1] += rest.zero_missing(term(rest));
+  return hn::ReduceSum(floats, (sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+// c0 + c1 * x + c2 * x^2 + ...
+template <class... Rest>
+HWY_INLINE Vector polynomial(Vector x, double c0, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return splat(static_cast<float>(c0));
+  } else {
+    return hn::MulAdd(polynomial(x, rest...), x, splat(static_cast<float>(c0)));
+  }
+}
+
+// These give NaN if either operand is, which the instructions do not.
+HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b); }
+HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b); }
+HWY_INLINE Vector at_most(Vector x, float limit) { return hn::IfThenElse(hn::Gt(x, splat(limit)), splat(limit), x); }
+HWY_INLINE Vector at_least(Vector x, float limit) { return hn::IfThenElse(hn::Lt(x, splat(limit)), splat(limit), x); }
+
+// e^x as 2^n * (1 + excess), from the Taylor series on |x - n ln 2| <= ln 2 / 2.
+struct Exponential {
+  hn::Vec<hn::RebindToSigned<Floats>> n;
+  Vector excess;
+};
+
+HWY_INLINE Exponential split_exponential(Vector x) {
+  constexpr float ln2_high = 0x1.62ep-1F;  // Short, so that its product with n is exact.
+  constexpr auto ln2_low = static_cast<float>(std::numbers::ln2 - ln2_high);
+  const auto n = hn::NearestInt(x * splat(std::numbers::log2e_v<float>));
+  const Vector whole = hn::ConvertTo(floats, n);
+  const Vector r = hn::NegMulAdd(whole, splat(ln2_low), hn::NegMulAdd(whole, splat(ln2_high), x));
+  return {n, hn::MulAdd(r * r, polynomial(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040), r)};
+}
+
+// For -126 <= n <= 127.
+template <class Integers>
+HWY_INLINE Vector power_of_two(Integers n) {
+  return hn::BitCast(floats, hn::ShiftLeft<23>(n + hn::Set(hn::DFromV<Integers>(), 127)));
+}
+
+// Within 2 ULP. The scaling takes two steps, to reach the subnormals and infinity.
+HWY_INLINE Vector exp(Vector x) {
+  const auto [n, excess] = split_exponential(at_least(at_most(x, 89), -104));
+  const auto half = hn::ShiftRight<1>(n);
+  return (excess + splat(1)) * power_of_two(half) * power_of_two(n - half);
+}
+
+HWY_INLINE Vector sigmoid(Vector x) { return splat(1) / (splat(1) + exp(hn::Neg(x))); }
+
+// From e^2x - 1, which keeps the digits of small arguments.
+HWY_INLINE Vector tanh(Vector x) {
+  const auto [n, excess] = split_exponential(at_most(hn::Abs(x), 10) * splat(2));
+  const Vector scale = power_of_two(n);
+  const Vector grown = hn::MulAdd(scale, excess, scale - splat(1));
+  return hn::CopySignToAbs(grown / (grown + splat(2)), x);
+}
+
+// The Taylor series below 1/2, and above it formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7.
+HWY_INLINE Vector erf(Vector x) {
+  const Vector size = at_most(hn::Abs(x), 6);
+  const Vector square = size * size;
+  const Vector near = size * splat(2 * std::numbers::inv_sqrtpi_v<float>) *
+                      polynomial(square, 1, -1. / 3, 1. / 10, -1. / 42, 1. / 216, -1. / 1320);
+  const Vector t = splat(1) / hn::MulAdd(size, splat(0.3275911F), splat(1));
+  const Vector tail = t * polynomial(t, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429);
+  const Vector far = hn::NegMulAdd(tail, exp(hn::Neg(square)), splat(1));
+  return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, splat(0.5F)), near, far), x);
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,178 @@
+#include "weft/runtime/executor.h"
+
+#include <algorithm>
+#include <array>
+#include <future>
+
+#include "weft/kernels/devices.h"
+#include "weft/runtime/arguments.h"
+#include "weft/runtime/frame.h"
+#include "weft/runtime/worker.h"
+#include "weft/tensor/text.h"
+
+namespace weft {
+namespace {
+
+constexpr int max_threads = 4096;
+
+ContextOptions context_options(const ExecutorOptions& options) {
+  if (options.threads < 0 || options.threads > max_threads) {
+    fail("expected 0 to {} threads, got {}", max_threads, options.threads);
+  }
+  return {options.threads == 0 ? available_threads() : options.threads, options.allow_tf32, options.deterministic};
+}
+
+// Memory for one output, used again once the caller has let go of it.
+class ResultPool {
+ public:
+  Tensor take(DType dtype, Shape shape, Device device) {
+    const size_t bytes = static_cast<size_t>(element_count(shape)) * size_of(dtype);
+    auto* block = std::ranges::find_if(blocks_, [](const Block& b) { return b.storage.use_count() <= 1; });
+    if (block == blocks_.end()) block = &blocks_[0];
+    if (block->storage.use_count() != 1 || block->bytes < bytes) {
+      const size_t capacity = block->bytes != 0 && block->bytes < bytes ? bytes + bytes / 8 : bytes;
+      *block = {std::make_shared<Storage>(device, capacity), capacity};
+    }
+    Strides strides = dense_strides(shape);
+    return Tensor::wrap(block->storage->address(), {dtype, std::move(shape), std::move(strides)}, device, false,
+                        block->storage);
+  }
+
+ private:
+  struct Block {
+    std::shared_ptr<Storage> storage;
+    size_t bytes = 0;
+  };
+
+  std::array<Block, 3> blocks_;
+};
+
+}  // namespace
+
+struct PendingRun::State {
+  std::shared_future<Values> results;
+};
+
+Values PendingRun::wait() const { return state_->results.get(); }
+
+class Executor::Implementation {
+ public:
+  Implementation(Program source, const ExecutorOptions& options)
+      : program(std::move(source)),
+        queue(program.device(), context_options(options)),
+        frame(program.compiled().plan, queue),
+        key{options.seed, 0},
+        pools_(program.compiled().plan.outputs.size()) {}
+  Implementation(const Implementation&) = delete;
+  Implementation& operator=(const Implementation&) = delete;
+  ~Implementation() { finish_pending(); }
+
+  Values run(const Values& values) {
+    const Compiled& compiled = program.compiled();
+    RunArguments arguments = check_arguments(compiled, values);
+    if (compiled.uses_random_key)
+      arguments.tensors.push_back(Tensor::wrap(key.data(), {u64, {2}, {1}}, Device::cpu(), true));
+    try {
+      frame.run(arguments.bindings, stage(arguments.tensors));
+      queue.flush();
+    } catch (...) {
+      queue.clear();
+      frame.release_stored(nullptr);
+      throw;
+    }
+    ++key[1];
+    return collect(arguments.bindings);
+  }
+
+  void finish_pending() const {
+    if (last_pending.valid()) last_pending.wait();
+  }
+
+  Program program;
+  LaunchQueue queue;
+  Frame frame;
+  std::array<uint64_t, 2> key;
+  std::shared_future<Values> last_pending;
+
+ private:
+  // Makes each tensor dense and puts it on the device. Uploads alternate between two blocks, so that one can be
+  // filled while the run before still reads the other.
+  std::vector<Address> stage(std::vector<Tensor>& tensors) {
+    const Device device = program.device();
+    std::vector<GrowingBlock>& blocks = staging_[++stage_count_ % 2];
+    blocks.resize(tensors.size());
+    std::vector<Address> addresses;
+    for (Tensor& tensor : tensors) {
+      if (!tensor.is_dense()) tensor = tensor.dense();
+      if (tensor.device() != device && !tensor.device().is_cpu()) tensor = tensor.to(device);
+      Address address{tensor.address(), tensor.device().is_cpu() ? tensor.bytes() : nullptr};
+      if (tensor.device() != device) {
+        address.device = blocks[addresses.size()].reserve(tensor.byte_size(), queue);
+        driver_of(device).copy(address.device, device, address.host, Device::cpu(), tensor.byte_size());
+      }
+      addresses.push_back(address);
+    }
+    return addresses;
+  }
+
+  Values collect(const Bindings& bindings) {
+    const Compiled& compiled = program.compiled();
+    Driver& driver = driver_of(compiled.device);
+    std::vector<Tensor> results;
+    for (size_t i = 0; i < pools_.size(); ++i) {
+      const Type& type = compiled.plan.outputs[i].type;
+      const Tensor& result =
+          results.emplace_back(pools_[i].take(type.dtype, bindings.evaluate(type.dims), compiled.device));
+      if (result.size() == 0) continue;
+      driver.copy(result.address(), compiled.device, frame.output(i), compiled.device, result.byte_size());
+    }
+    const std::shared_ptr<Event> done = driver.record();
+    frame.release_stored(done);
+    for (const Tensor& result : results) result.storage()->set_pending(done);
+
+    Values values;
+    for (const std::optional<size_t>& offsets : compiled.output_offsets) {
+      const Tensor& data = results[values.size()];
+      values.push_back(offsets ? Value::packed(data, results[*offsets].to(Device::cpu())) : Value(data));
+    }
+    return values;
+  }
+
+  std::array<std::vector<GrowingBlock>, 2> staging_;
+  uint64_t stage_count_ = 0;
+  std::vector<ResultPool> pools_;
+};
+
+Executor::Executor(Program program, const ExecutorOptions& options)
+    : implementation_(std::make_unique<Implementation>(std::move(program), options)) {}
+Executor::Executor(Executor&&) noexcept = default;
+Executor& Executor::operator=(Executor&&) noexcept = default;
+Executor::~Executor() = default;
+
+Executor::Implementation& Executor::idle() const {
+  implementation_->finish_pending();
+  return *implementation_;
+}
+
+Values Executor::run(const Values& inputs) { return idle().run(inputs); }
+
+PendingRun Executor::run_async(Values inputs) {
+  const auto task = std::make_shared<std::packaged_task<Values()>>(
+      [self = implementation_.get(), inputs = std::move(inputs)] { return self->run(inputs); });
+  implementation_->last_pending = task->get_future().share();
+  submit_to_worker(program().device(), [task] { (*task)(); });
+  return PendingRun(std::make_shared<PendingRun::State>(implementation_->last_pending));
+}
+
+void Executor::set_profiling(bool on) { idle().queue.set_profiling(on); }
+std::vector<KernelProfile> Executor::profile() const { return idle().queue.profile(); }
+uint64_t Executor::run_count() const { return idle().key[1]; }
+void Executor::set_run_count(uint64_t count) { idle().key[1] = count; }
+const Program& Executor::program() const { return implementation_->program; }
+size_t Executor::arena_bytes() const { return idle().frame.memory_bytes(); }
+
+Values evaluate(const Function& function, const Values& inputs) { return Executor(Program(function)).run(inputs); }
+
+Tensor evaluate(const Variable& variable) { return evaluate(Function({}, {variable}), {})[0].data(); }
+
+}  // namespace weft

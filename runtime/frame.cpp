@@ -1,0 +1,144 @@
+#include "weft/runtime/frame.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "weft/graph/control_primitives.h"
+#include "weft/graph/slot.h"
+#include "weft/runtime/control.h"
+#include "weft/tensor/text.h"
+
+namespace weft {
+namespace {
+
+// A scan's body is a few steps that are bound for every row count; a whole model is many, bound for a few shapes.
+size_t cache_capacity(const Segment& segment) { return std::max<size_t>(4, 1024 / (segment.steps.size() + 1)); }
+
+}  // namespace
+
+std::byte* GrowingBlock::reserve(size_t bytes, LaunchQueue& queue) {
+  if (!storage_ || bytes > capacity_) {
+    // Sizes that have grown once tend to grow again.
+    const size_t capacity = storage_ ? bytes + bytes / 8 : bytes;
+    queue.keep(std::exchange(storage_, nullptr));
+    queue.flush();
+    storage_ = std::make_shared<Storage>(queue.device(), capacity);
+    capacity_ = capacity;
+  }
+  return storage_->address();
+}
+
+Frame::Frame(const Plan& plan, LaunchQueue& queue)
+    : plan_(plan), queue_(queue), addresses_(plan.buffers.size()), caches_(plan.segments.size()) {
+  for (const Segment& segment : plan.segments) {
+    for (const Step& step : segment.steps) {
+      for (const Plan& body : step.bodies) bodies_[&step].emplace_back(body, queue);
+    }
+  }
+}
+
+void Frame::run(Bindings& bindings, std::span<const Address> inputs, std::span<const Address> outputs) {
+  std::ranges::copy(inputs, addresses_.begin());
+  for (size_t i = 0; i < outputs.size(); ++i) addresses_[plan_.outputs[i].buffer] = outputs[i];
+  const uint64_t version = fetch_stored();
+  if (version != invariants_version_ && !plan_.segments[0].steps.empty()) {
+    invariants_version_ = 0;
+    run_segment(0, bindings);
+    queue_.flush();
+    invariants_version_ = version;
+  }
+  for (size_t index = 1; index < plan_.segments.size(); ++index) run_segment(index, bindings);
+}
+
+// Gives a number that grows whenever a value that this plan only reads has changed.
+uint64_t Frame::fetch_stored() {
+  uint64_t version = 1;
+  stored_.clear();
+  for (const auto& [leaf, buffer, is_updated] : plan_.stored) {
+    Slot& slot = *leaf.node().slot;
+    if (!is_updated) version += slot.version();
+    const Tensor value = is_updated ? slot.write(queue_.device()) : slot.read(queue_.device());
+    addresses_[buffer] = {value.address()};
+    stored_.push_back(value.storage());
+  }
+  return version;
+}
+
+void Frame::release_stored(const std::shared_ptr<Event>& event) {
+  for (size_t i = 0; event && i < stored_.size(); ++i) {
+    if (plan_.stored[i].is_updated) stored_[i]->set_pending(event);
+  }
+  stored_.clear();
+}
+
+size_t Frame::memory_bytes() const {
+  size_t bytes = arena_.capacity();
+  for (const auto& [buffer, block] : held_) bytes += block.capacity();
+  for (const auto& [step, frames] : bodies_) {
+    for (const Frame& frame : frames) bytes += frame.memory_bytes();
+  }
+  return bytes;
+}
+
+std::shared_ptr<const BoundSegment> Frame::bound(size_t index, const Bindings& bindings) {
+  const Segment& segment = plan_.segments[index];
+  Shape key;
+  key.reserve(segment.symbols.size());
+  for (const std::string& symbol : segment.symbols) {
+    const Dim* value = bindings.find(symbol);
+    if (value == nullptr) fail("no input gives a value to the size {}", symbol);
+    key.push_back(value->value());
+  }
+  auto& cache = caches_[index];
+  auto entry = cache.find(key);
+  if (entry == cache.end()) {
+    if (cache.size() == cache_capacity(segment)) {
+      const auto oldest = std::ranges::min_element(cache, {}, [](const auto& item) { return item.second.last_use; });
+      queue_.keep(oldest->second.segment);
+      cache.erase(oldest);
+    }
+    entry = cache.emplace(key, std::make_shared<const BoundSegment>(bind(plan_, segment, bindings, queue_.context())))
+                .first;
+  }
+  entry->second.last_use = ++clock_;
+  return entry->second.segment;
+}
+
+void Frame::bind_range(const Step& range, Bindings& bindings) {
+  const Place& counts = range.inputs[0];
+  const int64_t length = bindings.evaluate(counts.type.dims[0]);
+  if (length == 0) fail("{}: there is no count", describe(*range.node));
+  int64_t count = 0;
+  const int64_t last = bindings.evaluate(counts.offset) + length - 1;
+  queue_.read(&count, {addresses_[counts.buffer].device + last * sizeof count}, sizeof count);
+  if (count < 0) fail("{}: the size {} is negative", describe(*range.node), count);
+  bindings.set(to_string(range.node->attributes.dims()[0]), count);
+}
+
+void Frame::run_segment(size_t index, Bindings& bindings) {
+  const Segment& segment = plan_.segments[index];
+  if (!segment.steps.empty() && segment.steps[0].node->is(op::range)) bind_range(segment.steps[0], bindings);
+  const std::shared_ptr<const BoundSegment> sized = bound(index, bindings);
+
+  std::byte* const arena = arena_.reserve(sized->arena_bytes, queue_);
+  for (size_t i = 0; i < segment.buffers.size(); ++i) {
+    const size_t buffer = segment.buffers[i];
+    const bool is_held = plan_.buffers[buffer].kind == Buffer::Kind::held;
+    addresses_[buffer] = {is_held ? held_[buffer].reserve(sized->extents[i], queue_) : arena + sized->extents[i]};
+  }
+
+  for (const BoundStep& step : sized->steps) {
+    arguments_.clear();
+    for (const auto* places : {&step.step->inputs, &step.step->outputs}) {
+      for (const Place& place : *places) {
+        const auto [device, host] = addresses_[place.buffer];
+        const ptrdiff_t offset = step.offsets[arguments_.size()];
+        arguments_.push_back({device + offset, host != nullptr ? host + offset : nullptr});
+      }
+    }
+    if (step.kernel) queue_.add(step, bindings, arguments_, arena + sized->scratch_offset);
+    if (!step.step->bodies.empty()) run_control({step, arguments_, bodies_.at(step.step), bindings, queue_});
+  }
+}
+
+}  // namespace weft

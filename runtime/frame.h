@@ -1,0 +1,67 @@
+#pragma once
+
+// Internal: one executor's memory and kernels for one plan.
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "weft/runtime/binding.h"
+#include "weft/runtime/launch_queue.h"
+#include "weft/runtime/plan.h"
+#include "weft/tensor/storage.h"
+
+namespace weft {
+
+// Memory that grows to the largest size asked of it.
+class GrowingBlock {
+ public:
+  // The contents are lost when it grows.
+  std::byte* reserve(size_t bytes, LaunchQueue& queue);
+  size_t capacity() const { return capacity_; }
+
+ private:
+  std::shared_ptr<Storage> storage_;
+  size_t capacity_ = 0;
+};
+
+class Frame {
+ public:
+  Frame(const Plan& plan, LaunchQueue& queue);
+
+  // Queues one run, and adds to `bindings` the sizes that data decides. Only a body is given `outputs`.
+  void run(Bindings& bindings, std::span<const Address> inputs, std::span<const Address> outputs = {});
+
+  const std::byte* output(size_t index) const { return addresses_[plan_.outputs[index].buffer].device; }
+  // Marks the updated Parameters as busy until `event`, and lets go of all stored values.
+  void release_stored(const std::shared_ptr<Event>& event);
+  size_t memory_bytes() const;
+
+ private:
+  struct CacheEntry {
+    std::shared_ptr<const BoundSegment> segment;
+    uint64_t last_use = 0;
+  };
+
+  uint64_t fetch_stored();
+  std::shared_ptr<const BoundSegment> bound(size_t index, const Bindings& bindings);
+  void bind_range(const Step& range, Bindings& bindings);
+  void run_segment(size_t index, Bindings& bindings);
+
+  const Plan& plan_;
+  LaunchQueue& queue_;
+  std::vector<Address> addresses_;  // Of each buffer.
+  std::vector<Address> arguments_;
+  GrowingBlock arena_;
+  std::map<size_t, GrowingBlock> held_;
+  std::vector<std::shared_ptr<Storage>> stored_;
+  uint64_t invariants_version_ = 0;
+  std::vector<std::map<Shape, CacheEntry>> caches_;  // For each segment, by the values of its symbols.
+  uint64_t clock_ = 0;
+  std::map<const Step*, std::vector<Frame>> bodies_;
+};
+
+}  // namespace weft

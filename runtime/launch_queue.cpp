@@ -1,0 +1,94 @@
+#include "weft/runtime/launch_queue.h"
+
+#include <chrono>
+#include <cstring>
+
+#include "weft/graph/cost.h"
+#include "weft/tensor/text.h"
+
+namespace weft {
+namespace {
+
+// Bounds the memory of a long scan.
+constexpr size_t max_queued_launches = 8192;
+
+double bytes_touched(const std::vector<Layout>& layouts) {
+  double total = 0;
+  for (const Layout& layout : layouts) {
+    auto bytes = static_cast<double>(size_of(layout.dtype));
+    for (size_t axis = 0; axis < layout.shape.size(); ++axis) {
+      if (layout.strides[axis] != 0) bytes *= static_cast<double>(layout.shape[axis]);
+    }
+    total += bytes;
+  }
+  return total;
+}
+
+}  // namespace
+
+LaunchQueue::LaunchQueue(Device device, const ContextOptions& options)
+    : device_(device), driver_(driver_of(device)), context_(backend_of(device).make_context(options)) {}
+
+void LaunchQueue::add(const BoundStep& step, const Bindings& bindings, std::span<const Address> addresses,
+                      std::byte* scratch) {
+  for (const Address& address : addresses) addresses_.push_back(address.device);
+  launches_.push_back({step.kernel.get(), step.step->node.get(), {.scratch = scratch}});
+  if (is_profiling_) time(step, bindings);
+  if (launches_.size() == max_queued_launches) flush();
+}
+
+void LaunchQueue::flush() {
+  std::byte* const* address = addresses_.data();
+  for (Launch& launch : launches_) {
+    launch.arguments.inputs = address;
+    launch.arguments.outputs = address += launch.node->inputs.size();
+    address += launch.node->types.size();
+  }
+  if (!launches_.empty()) context_->run(launches_);
+  clear();
+}
+
+void LaunchQueue::clear() {
+  launches_.clear();
+  addresses_.clear();
+  kept_.clear();
+}
+
+void LaunchQueue::read(void* target, const Address& source, size_t bytes) {
+  if (source.host != nullptr) {
+    std::memcpy(target, source.host, bytes);
+    return;
+  }
+  flush();
+  driver_.copy(static_cast<std::byte*>(target), Device::cpu(), source.device, device_, bytes);
+}
+
+void LaunchQueue::set_profiling(bool on) {
+  is_profiling_ = on;
+  if (!on) return;
+  profile_.clear();
+  profile_rows_.clear();
+}
+
+void LaunchQueue::wait() const {
+  if (const auto event = driver_.record()) event->wait();
+}
+
+void LaunchQueue::time(const BoundStep& step, const Bindings& bindings) {
+  wait();
+  const auto start = std::chrono::steady_clock::now();
+  flush();
+  wait();
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+
+  const Node& node = *step.step->node;
+  const auto [row, is_new] = profile_rows_.emplace(step.step, profile_.size());
+  if (is_new) profile_.push_back({step.kernel->name(), text("{} {}", node.types[0], describe(node))});
+  KernelProfile& entry = profile_[row->second];
+  ++entry.calls;
+  entry.seconds += elapsed.count();
+  entry.flops += flops_of(node, bindings);
+  entry.bytes += bytes_touched(step.inputs) + bytes_touched(step.outputs);
+}
+
+}  // namespace weft

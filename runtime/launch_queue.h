@@ -1,0 +1,61 @@
+#pragma once
+
+// Internal: gathers launches, so that a backend sees as much of a run at once as it can.
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "weft/kernels/backend.h"
+#include "weft/runtime/binding.h"
+#include "weft/runtime/executor.h"
+#include "weft/tensor/driver.h"
+
+namespace weft {
+
+// Memory on the device and, if it came from there, the same bytes on the host.
+struct Address {
+  std::byte* device = nullptr;
+  const std::byte* host = nullptr;
+};
+
+class LaunchQueue {
+ public:
+  LaunchQueue(Device device, const ContextOptions& options);
+
+  Device device() const { return device_; }
+  Context& context() const { return *context_; }
+
+  // `addresses` are those of the step's inputs and then its outputs.
+  void add(const BoundStep& step, const Bindings& bindings, std::span<const Address> addresses, std::byte* scratch);
+  // Holds memory or kernels that queued launches may use.
+  void keep(std::shared_ptr<const void> resource) { kept_.push_back(std::move(resource)); }
+  void flush();
+  // Drops what is queued.
+  void clear();
+
+  // Copies to the host what the launches so far leave at `source`.
+  void read(void* target, const Address& source, size_t bytes);
+
+  void set_profiling(bool on);
+  const std::vector<KernelProfile>& profile() const { return profile_; }
+
+ private:
+  void time(const BoundStep& step, const Bindings& bindings);
+  void wait() const;
+
+  Device device_;
+  Driver& driver_;
+  std::unique_ptr<Context> context_;
+  std::vector<Launch> launches_;
+  std::vector<std::byte*> addresses_;
+  std::vector<std::shared_ptr<const void>> kept_;
+  bool is_profiling_ = false;
+  std::vector<KernelProfile> profile_;
+  std::map<const Step*, size_t> profile_rows_;
+};
+
+}  // namespace weft
