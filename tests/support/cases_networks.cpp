@@ -192,7 +192,7 @@ OperatorCases loss_cases() {
       {"accuracy",
        {{{347, 3}}, indices({347}, 3)},
        [](const Variables& x) { return Variables{is_correct(x[0], x[1]), accuracy(x[0], x[1])}; },
-       {.dtypes = all_floats}},
+       {.dtypes = all_floats, .gradients = Gradients::none}},
   };
 }
 

@@ -83,7 +83,7 @@ OperatorCases reduction_cases() {
        all_reductions,
        {.dtypes = some_numbers, .non_finite = NonFinite::alike}},
       {"reduce_scalar", {{{}}}, all_reductions, {.dtypes = some_numbers}},
-      {"reduce_nothing", {{{3, 0}}}, all_reductions, {.dtypes = all_numbers}},
+      {"reduce_nothing", {{{3, 0}}}, all_reductions, {.dtypes = all_numbers, .gradients = Gradients::compared}},
       {"sum_of_empty_rows", {{{3, 0}}}, [](const Variables& x) { return sum(x[0] * 2, {1}); }},
       {"mean_of_everything", {{{3, 347}}}, [](const Variables& x) { return mean(x[0]); }, {.dtypes = all_floats}},
       // The sum itself is past the range of float16, and far past the precision of both halves.

@@ -65,7 +65,7 @@ class Builder {
 
 enum class Gradients : uint8_t {
   smooth,    // Checked by finite differences, and compared with the reference.
-  compared,  // Only compared: there are ties, or the gradient is not the derivative.
+  compared,  // Only compared: there are ties or infinities, or the gradient is not the derivative.
   none,
 };
 
