@@ -1,5 +1,7 @@
 #include "weft/graph/passes/decompose.h"
 
+#include "weft/graph/primitives.h"
+
 namespace weft {
 
 Graph decompose(const Graph& graph, const std::function<bool(const Node&)>& keeps) {
@@ -8,6 +10,9 @@ Graph decompose(const Graph& graph, const std::function<bool(const Node&)>& keep
   for (bool changed = true; changed;) {
     changed = false;
     result = rewrite(result, [&](const auto& node, const Variables& inputs) -> std::optional<Variables> {
+      if (node->is(op::identity) || node->is(op::stop_gradient) || node->is(op::custom_gradient)) {
+        return Variables{inputs[0]};
+      }
       if (node->op->decompose == nullptr || keeps(*node)) return std::nullopt;
       changed = true;
       return node->op->decompose(rebuild(node, inputs)[0].node());
