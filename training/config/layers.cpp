@@ -1,0 +1,176 @@
+#include <utility>
+
+#include "weft/graph/layers/standard.h"
+#include "weft/graph/ops/activations.h"
+#include "weft/graph/ops/math.h"
+#include "weft/graph/ops/views.h"
+#include "weft/training/config/model.h"
+
+namespace weft {
+namespace {
+
+// One item of a list of layers: a table, or the name of a type alone.
+class LayerEntry {
+ public:
+  LayerEntry(Setting setting, int64_t classes) : setting_(std::move(setting)), classes_(classes) {}
+
+  Setting operator[](std::string_view key) const { return setting_.is_table() ? setting_[key] : setting_.absent(key); }
+
+  int64_t size(std::string_view key) const {
+    const Setting size = (*this)[key];
+    if (!size.is_string()) return size.integer(1);
+    size.one_of({"classes"});
+    return classes_;
+  }
+
+  PerAxis per_axis(std::string_view key, int64_t least) const {
+    const Setting sizes = (*this)[key];
+    return sizes.is_list() ? PerAxis(sizes.integers(least)) : PerAxis(sizes.integer(least));
+  }
+  PerAxis per_axis_or(std::string_view key, int64_t least, const PerAxis& fallback) const {
+    return (*this)[key] ? per_axis(key, least) : fallback;
+  }
+
+  Layer layers(std::string_view key) const { return read_layers((*this)[key], classes_); }
+
+ private:
+  Setting setting_;
+  int64_t classes_;
+};
+
+ConvLayerOptions conv_options(const LayerEntry& entry) {
+  return {.stride = entry.per_axis_or("stride", 1, 1),
+          .padding = entry.per_axis_or("padding", 0, 0),
+          .dilation = entry.per_axis_or("dilation", 1, 1),
+          .groups = entry["groups"].integer_or(1, 1),
+          .output_padding = entry.per_axis_or("output_padding", 0, 0),
+          .bias = entry["bias"].flag_or(true)};
+}
+
+PoolOptions pool_options(const LayerEntry& entry) {
+  return {.stride = entry.per_axis_or("stride", 1, {}), .padding = entry.per_axis_or("padding", 0, 0)};
+}
+
+Layer read_dense(const LayerEntry& entry) { return dense(entry.size("width"), {.bias = entry["bias"].flag_or(true)}); }
+
+Layer read_conv(const LayerEntry& entry) {
+  return conv(entry.size("channels"), entry.per_axis("window", 1), conv_options(entry));
+}
+
+Layer read_conv_transpose(const LayerEntry& entry) {
+  return conv_transpose(entry.size("channels"), entry.per_axis("window", 1), conv_options(entry));
+}
+
+Layer read_embedding(const LayerEntry& entry) { return embedding(entry.size("count"), entry.size("width")); }
+
+Layer read_batch_norm(const LayerEntry& entry) {
+  const BatchNormOptions defaults;
+  return batch_norm({.epsilon = entry["epsilon"].real_or(defaults.epsilon),
+                     .momentum = entry["momentum"].real_or(defaults.momentum)});
+}
+
+Layer read_layer_norm(const LayerEntry& entry) {
+  return layer_norm({.epsilon = entry["epsilon"].real_or(LayerNormOptions().epsilon)});
+}
+
+Layer read_max_pool(const LayerEntry& entry) { return max_pool(entry.per_axis("window", 1), pool_options(entry)); }
+
+Layer read_average_pool(const LayerEntry& entry) {
+  return average_pool(entry.per_axis("window", 1), pool_options(entry));
+}
+
+Layer read_dropout(const LayerEntry& entry) { return dropout(entry["rate"].real()); }
+
+Layer read_reshape(const LayerEntry& entry) {
+  return [shape = entry["shape"].integers(1)](const Operand& x) {
+    Dims dims = {x.dim(0)};
+    dims.insert(dims.end(), shape.begin(), shape.end());
+    return reshape(x, dims);
+  };
+}
+
+Layer read_leaky_relu(const LayerEntry& entry) {
+  return [slope = entry["slope"].real_or(0.01)](const Operand& x) { return leaky_relu(x, slope); };
+}
+
+Layer read_sequential(const LayerEntry& entry) { return entry.layers("layers"); }
+
+Layer read_residual(const LayerEntry& entry) {
+  Layer body = entry.layers("body");  // Before the shortcut, since layers take their seeds in order.
+  return residual(std::move(body), entry["shortcut"] ? entry.layers("shortcut") : Layer());
+}
+
+template <Variable (*function)(const Operand&)>
+Layer read_operator(const LayerEntry& /*entry*/) {
+  return function;
+}
+
+template <Layer (*make)()>
+Layer read_plain(const LayerEntry& /*entry*/) {
+  return make();
+}
+
+struct LayerType {
+  std::string_view name;
+  Names keys;
+  Layer (*read)(const LayerEntry& entry);
+};
+
+const std::vector<LayerType>& layer_types() {
+  static const std::vector<LayerType> types = {
+      {"dense", {"width", "bias"}, read_dense},
+      {"conv", {"channels", "window", "stride", "padding", "dilation", "groups", "bias"}, read_conv},
+      {"conv_transpose",
+       {"channels", "window", "stride", "padding", "dilation", "groups", "output_padding", "bias"},
+       read_conv_transpose},
+      {"embedding", {"count", "width"}, read_embedding},
+      {"batch_norm", {"epsilon", "momentum"}, read_batch_norm},
+      {"layer_norm", {"epsilon"}, read_layer_norm},
+      {"max_pool", {"window", "stride", "padding"}, read_max_pool},
+      {"average_pool", {"window", "stride", "padding"}, read_average_pool},
+      {"global_max_pool", {}, read_plain<global_max_pool>},
+      {"global_average_pool", {}, read_plain<global_average_pool>},
+      {"flatten", {}, read_plain<flatten>},
+      {"reshape", {"shape"}, read_reshape},
+      {"dropout", {"rate"}, read_dropout},
+      {"relu", {}, read_operator<relu>},
+      {"leaky_relu", {"slope"}, read_leaky_relu},
+      {"elu", {}, read_operator<elu>},
+      {"gelu", {}, read_operator<gelu>},
+      {"silu", {}, read_operator<silu>},
+      {"softplus", {}, read_operator<softplus>},
+      {"sigmoid", {}, read_operator<sigmoid>},
+      {"tanh", {}, read_operator<tanh>},
+      {"sequential", {"layers"}, read_sequential},
+      {"residual", {"body", "shortcut"}, read_residual},
+  };
+  return types;
+}
+
+LayerType type_of(const Setting& item) {
+  if (item.is_string()) return item.choose(layer_types());
+  LayerType type = item["type"].choose(layer_types());
+  Names keys = type.keys;
+  keys.insert(keys.end(), {"type", "name"});
+  item.allow(keys);
+  return type;
+}
+
+Layer read_layer(const Setting& item, int64_t classes) {
+  const LayerType type = type_of(item);
+  const LayerEntry entry(item, classes);
+  Layer layer = item.blame([&] { return type.read(entry); });
+  if (const Setting name = entry["name"]) layer = named(name.string(), layer);
+  // Shapes that do not fit show only when the layer is applied, and are still this line's fault.
+  return [item, layer](const Operand& x) { return item.blame([&] { return layer(x); }); };
+}
+
+}  // namespace
+
+Layer read_layers(const Setting& list, int64_t classes) {
+  std::vector<Layer> layers;
+  for (const Setting& item : list.items()) layers.push_back(read_layer(item, classes));
+  return sequential(std::move(layers));
+}
+
+}  // namespace weft

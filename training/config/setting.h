@@ -1,0 +1,119 @@
+#pragma once
+
+// Internal: the values of a config, each of which knows where it was written.
+
+#include <cstdint>
+#include <filesystem>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "weft/tensor/error.h"
+
+namespace weft {
+
+struct SettingNode {
+  struct List {};
+  struct Table {};
+  struct Date {};
+
+  std::variant<Table, List, bool, int64_t, double, std::string, Date> value;
+  std::vector<SettingNode> children;
+  std::string key;               // In its table, or its position in its list.
+  std::string origin;            // As in "cnn.toml:12".
+  std::filesystem::path folder;  // What a relative path starts from.
+  // The text that followed `--set KEY=`. The shell has taken its quotes, so `output=2024` must serve as a string too.
+  std::optional<std::string> typed;
+};
+
+// An error that already names its place in the config.
+class SettingError : public Error {
+ public:
+  using Error::Error;
+};
+
+using Names = std::vector<std::string_view>;
+
+// A value of a config, or the absence of one. Asking for another type, or for an absent value, is an error.
+class Setting {
+ public:
+  static constexpr int64_t unbounded = std::numeric_limits<int64_t>::max();
+
+  explicit Setting(SettingNode root);
+
+  explicit operator bool() const { return node_ != nullptr; }
+  bool is_table() const;
+  bool is_list() const;
+  bool is_string() const;
+  // As in "model.layers.2.width".
+  const std::string& key() const { return key_; }
+
+  // An entry of a table. All entries of an absent table are absent.
+  Setting operator[](std::string_view key) const;
+  // An entry that is absent, whatever this is.
+  Setting absent(std::string_view key) const { return child(nullptr, key); }
+  // Rejects any other key of a table. Call it first, so that a misspelt key is not reported as a missing one.
+  void allow(const Names& keys) const;
+  std::vector<Setting> items() const;
+
+  bool flag() const;
+  int64_t integer(int64_t least, int64_t most = unbounded) const;
+  double real() const;  // Finite.
+  std::string string() const;
+  std::vector<int64_t> integers(int64_t least, int64_t most = unbounded) const;
+  std::filesystem::path path() const;
+  std::filesystem::path existing_path() const;
+
+  bool flag_or(bool fallback) const { return *this ? flag() : fallback; }
+  int64_t integer_or(int64_t fallback, int64_t least, int64_t most = unbounded) const {
+    return *this ? integer(least, most) : fallback;
+  }
+  double real_or(double fallback) const { return *this ? real() : fallback; }
+
+  // The position of this string among `names`.
+  size_t one_of(const Names& names) const;
+  // The entry whose `name` is this string.
+  template <class Entries>
+  auto choose(const Entries& entries) const {
+    Names names;
+    for (const auto& entry : entries) names.emplace_back(entry.name);
+    return entries[one_of(names)];
+  }
+
+  [[noreturn]] void reject(std::string_view cause) const;
+  // Calls `body`, and reports its errors at this setting.
+  template <class Body>
+  auto blame(const Body& body) const {
+    try {
+      return body();
+    } catch (const SettingError&) {
+      throw;
+    } catch (const Error& error) {
+      reject(error.what());
+    }
+  }
+
+ private:
+  Setting child(const SettingNode* node, std::string_view key) const;
+  template <class T>
+  bool holds() const;
+  template <class T>
+  const T& get(std::string_view expected) const;
+
+  std::shared_ptr<const SettingNode> root_;
+  const SettingNode* node_ = nullptr;
+  std::string key_;
+  std::string origin_;  // Of an absent value, that of its table.
+};
+
+// Reads a TOML file, then applies each "KEY=VALUE". A key is dotted, with numbers for the items of lists.
+Setting read_settings(const std::filesystem::path& path, const std::vector<std::string>& overrides = {});
+
+// The name that is the fewest edits away, letter case aside. `names` is not empty.
+std::string_view nearest_name(std::string_view word, const Names& names);
+
+}  // namespace weft

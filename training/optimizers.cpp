@@ -1,0 +1,96 @@
+#include "weft/training/optimizers.h"
+
+#include <limits>
+
+#include "weft/graph/ops/math.h"
+#include "weft/tensor/text.h"
+#include "weft/training/state.h"
+
+namespace weft {
+namespace {
+
+void check_range(std::string_view option, double value, double limit = std::numeric_limits<double>::infinity()) {
+  const bool is_inside = value >= 0 && value < limit;
+  if (!is_inside) fail("{} must be in [0, {}), but is {}", option, limit, value);
+}
+
+// A Parameter and its gradient, with any weight decay, in the dtype that the update is computed in.
+struct Descent {
+  Descent(const Variable& parameter, const Variable& loss_gradient, double weight_decay)
+      : parameter(parameter), dtype(arithmetic_type(parameter.dtype())), gradient(cast(loss_gradient, dtype)) {
+    if (weight_decay != 0) gradient = gradient + weight_decay * cast(parameter, dtype);
+  }
+
+  Update subtract(const Variable& change) const {
+    return {parameter, cast(cast(parameter, dtype) - change, parameter.dtype())};
+  }
+
+  Variable parameter;
+  DType dtype;
+  Variable gradient;
+};
+
+std::vector<Update> sgd_updates(const SgdOptions& options, const Variables& parameters, const Variables& gradients,
+                                const Variable& rate) {
+  std::vector<Update> updates;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const Descent descent(parameters[i], gradients[i], options.weight_decay);
+    Variable direction = descent.gradient;
+    if (options.momentum != 0) {
+      const Variable velocity = optimizer_state(parameters[i], "velocity");
+      const Variable next_velocity = options.momentum * velocity + descent.gradient;
+      updates.push_back({velocity, next_velocity});
+      direction = options.nesterov ? descent.gradient + options.momentum * next_velocity : next_velocity;
+    }
+    updates.push_back(descent.subtract(cast(rate, descent.dtype) * direction));
+  }
+  return updates;
+}
+
+std::vector<Update> adam_updates(const AdamOptions& options, const Variables& parameters, const Variables& gradients,
+                                 const Variable& rate) {
+  // The bias corrections are scalars that all Parameters share, which leaves each element one root and one division.
+  const Variable steps_done = scalar_state("adam.steps");
+  const Variable step = steps_done + 1;
+  const Variable step_size = rate / (1 - pow(options.beta1, step));
+  const Variable root_correction = 1 / sqrt(1 - pow(options.beta2, step));
+
+  std::vector<Update> updates = {{steps_done, step}};
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const Descent descent(parameters[i], gradients[i], options.weight_decay);
+    const Variable first = optimizer_state(parameters[i], "first_moment");
+    const Variable second = optimizer_state(parameters[i], "second_moment");
+    const Variable next_first = first + (1 - options.beta1) * (descent.gradient - first);
+    const Variable next_second = options.beta2 * second + (1 - options.beta2) * descent.gradient * descent.gradient;
+    const Variable denominator = sqrt(next_second) * cast(root_correction, descent.dtype) + options.epsilon;
+    updates.push_back({first, next_first});
+    updates.push_back({second, next_second});
+    updates.push_back(descent.subtract(cast(step_size, descent.dtype) * next_first / denominator));
+  }
+  return updates;
+}
+
+}  // namespace
+
+Variable optimizer_state(const Variable& parameter, std::string_view name) {
+  return zeroed_state(text("{}.{}", parameter.name(), name), {arithmetic_type(parameter.dtype()), parameter.dims()});
+}
+
+Optimizer sgd(const SgdOptions& options) {
+  check_range("rate", options.rate);
+  check_range("momentum", options.momentum, 1);
+  check_range("weight_decay", options.weight_decay);
+  if (options.nesterov && options.momentum == 0) fail("nesterov needs a momentum above 0");
+  return {.rate = options.rate, .updates = std::bind_front(sgd_updates, options)};
+}
+
+Optimizer adam(const AdamOptions& options) {
+  check_range("rate", options.rate);
+  check_range("beta1", options.beta1, 1);
+  check_range("beta2", options.beta2, 1);
+  check_range("epsilon", options.epsilon);
+  check_range("weight_decay", options.weight_decay);
+  return {.rate = options.rate, .updates = std::bind_front(adam_updates, options)};
+}
+
+}  // namespace weft

@@ -1,0 +1,82 @@
+#include "weft/training/runs/benchmark.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "weft/training/runs/experiment.h"
+#include "weft/training/runs/model_size.h"
+#include "weft/training/runs/stopwatch.h"
+
+namespace weft {
+namespace {
+
+constexpr int64_t warm_up_steps = 3;
+constexpr size_t wanted_passes = 5;
+// Long passes may take this many times the time asked for, to reach `wanted_passes`.
+constexpr double overtime = 3;
+
+// Runs a pass and gives its number of steps.
+using Pass = std::function<int64_t()>;
+
+std::vector<KernelProfile> profile_steps(const Pass& pass, Executor& executor, double seconds) {
+  executor.set_profiling(true);
+  int64_t steps = 0;
+  for (const Stopwatch stopwatch; steps == 0 || stopwatch.seconds() < seconds;) steps += pass();
+  std::vector<KernelProfile> kernels = executor.profile();
+  executor.set_profiling(false);
+  for (KernelProfile& kernel : kernels) {
+    for (double* total : {&kernel.seconds, &kernel.flops, &kernel.bytes}) *total /= static_cast<double>(steps);
+  }
+  std::ranges::stable_sort(kernels, std::greater(), &KernelProfile::seconds);
+  return kernels;
+}
+
+Timing time_passes(const Pass& pass, Executor& executor, const BenchmarkOptions& options) {
+  Timing timing;
+  for (int64_t steps = 0; steps < warm_up_steps;) steps += pass();
+
+  std::vector<double> times;
+  const Stopwatch total;
+  while (times.empty() || total.seconds() < options.seconds * (times.size() < wanted_passes ? overtime : 1)) {
+    const Stopwatch stopwatch;
+    timing.steps_per_pass = pass();
+    times.push_back(1e3 * stopwatch.seconds() / static_cast<double>(timing.steps_per_pass));
+  }
+  std::ranges::sort(times);
+  timing.passes = std::ssize(times);
+  timing.median_ms = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+  timing.fastest_ms = times.front();
+  if (options.profile) timing.kernels = profile_steps(pass, executor, options.seconds / 3);
+  for (const KernelProfile& kernel : timing.kernels) timing.kernel_seconds += kernel.seconds;
+  return timing;
+}
+
+}  // namespace
+
+void wait_for(const Values& values) {
+  for (const Value& value : values) value.data().bytes();
+}
+
+TrainingTiming benchmark_config(const Config& config, const ModelRegistry& registry, const BenchmarkOptions& options) {
+  Experiment experiment(config, registry);
+  Trainer& trainer = experiment.trainer;
+  const Pass epoch = [&] {
+    const int64_t first_step = trainer.step_count();
+    for (const Batch& batch : experiment.train.reader) trainer.step(batch);
+    trainer.scores();  // Waits for the device.
+    return trainer.step_count() - first_step;
+  };
+  return {.timing = time_passes(epoch, trainer.executor(), options),
+          .parameters = trainable_count(experiment.model),
+          .samples = static_cast<double>(trainer.scores().samples) / static_cast<double>(trainer.step_count())};
+}
+
+Timing benchmark_runs(Executor& executor, const Values& inputs, const BenchmarkOptions& options) {
+  const Pass run = [&] {
+    wait_for(executor.run(inputs));
+    return int64_t{1};
+  };
+  return time_passes(run, executor, options);
+}
+
+}  // namespace weft

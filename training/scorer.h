@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "weft/graph/variable.h"
+#include "weft/runtime/executor.h"
+#include "weft/training/readers/reader.h"
+
+namespace weft {
+
+// Means over many batches, in which each batch counts by its samples. With no samples they are NaN.
+struct Scores {
+  double loss = 0;
+  std::map<std::string, double, std::less<>> metrics;
+  int64_t samples = 0;
+};
+
+struct ScoreOptions {
+  // What to report beside the loss, by name. A batch scores the mean of the elements, which may be bool:
+  // `{{"accuracy", is_correct(logits, labels)}}`.
+  std::map<std::string, Variable, std::less<>> metrics;
+  // A scalar that says how many samples the loss is the mean of. By default it is the size of the first axis of the
+  // losses that were averaged.
+  Variable samples;
+};
+
+struct ScorerOptions {
+  ScoreOptions scores;
+  Device device;
+  ExecutorOptions executor;
+};
+
+// Scores a model in evaluation mode, with the values that its Parameters have at each call.
+class Scorer {
+ public:
+  // `loss` is a floating-point scalar: the mean over a batch.
+  explicit Scorer(const Operand& loss, const ScorerOptions& options = {});
+  Scorer(Scorer&&) noexcept;
+  Scorer& operator=(Scorer&&) noexcept;
+  ~Scorer();
+
+  // Reads the whole of the reader's current epoch. A batch that lacks an Input is an error.
+  Scores score(Reader& reader);
+
+ private:
+  struct Implementation;
+  std::unique_ptr<Implementation> implementation_;
+};
+
+}  // namespace weft

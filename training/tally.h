@@ -1,0 +1,35 @@
+#pragma once
+
+// Internal: running sums of the loss and the metrics. They are Parameters, so adding a batch never waits for the
+// device.
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "weft/graph/function.h"
+#include "weft/training/scorer.h"
+
+namespace weft {
+
+class Tally {
+ public:
+  Tally(const Operand& loss, const ScoreOptions& options);
+
+  // What adds a batch to the sums.
+  const std::vector<Update>& updates() const { return updates_; }
+
+  // Waits for the device.
+  Scores read() const;
+  void reset() const;
+
+ private:
+  Variable add_sum(const std::string& name, const Variable& addend);
+
+  std::vector<Update> updates_;
+  Variable samples_;
+  Variable loss_;
+  std::vector<std::pair<std::string, Variable>> metrics_;
+};
+
+}  // namespace weft
