@@ -25,6 +25,13 @@ foreach(isa IN ITEMS baseline avx2 avx512)
                                                  SKIP_REGULAR_EXPRESSION "this machine has no ${isa}")
 endforeach()
 
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
+target_link_libraries(training_test PRIVATE ZLIB::ZLIB)
+target_link_libraries(cli_test PRIVATE nlohmann_json::nlohmann_json)
+target_compile_definitions(cli_test PRIVATE WEFT_COMMAND="$<TARGET_FILE:weft_cli>" WEFT_SOURCE="${PROJECT_SOURCE_DIR}")
+add_dependencies(cli_test weft_cli)
+
 find_package(Python3 3.11 COMPONENTS Interpreter)
 if(Python3_FOUND)
   add_test(NAME scripts COMMAND Python3::Interpreter -B -m unittest discover "${CMAKE_CURRENT_SOURCE_DIR}/scripts")

@@ -1,0 +1,110 @@
+#include "weft/cli/commands.h"
+
+#include <strings.h>
+
+#include "weft/cli/console.h"
+#include "weft/cli/dot.h"
+#include "weft/cli/named_files.h"
+#include "weft/models/registry.h"
+#include "weft/serialization/arrays/npy.h"
+#include "weft/tensor/text.h"
+#include "weft/training/runs/model_size.h"
+#include "weft/training/runs/stopwatch.h"
+
+namespace weft::cli {
+namespace {
+
+Device chosen_device(const Options& options) {
+  if (options.device != "auto") return parse_device(options.device);
+  const Device device = best_device();
+  print_note(text("using the device {}", device));
+  return device;
+}
+
+Config config_of(const Options& options) {
+  Config config = read_config(options.file, options.overrides);
+  config.device = chosen_device(options);
+  config.executor.threads = options.threads;
+  return config;
+}
+
+Executor executor_for(const Function& model, Device device, const Options& options) {
+  return Executor(Program(model, {.device = device}), {.threads = options.threads});
+}
+
+Values read_inputs(const Function& model, const Options& options) {
+  const auto files = match_files(model.inputs(), options.inputs, "input");
+  Values values;
+  for (size_t i = 0; i < files.size(); ++i) {
+    const Variable& input = model.inputs()[i];
+    if (!files[i]) fail("the input \"{}\", {}, needs a file after --input", input.name(), input.type());
+    values.emplace_back(load_npy(*files[i]));
+  }
+  return values;
+}
+
+void bench_config(const Options& options, Printer& printer) {
+  if (!options.inputs.empty()) throw UsageError("--input is for a model, but a .toml file is a config");
+  printer.timed_training(benchmark_config(config_of(options), ready_models(), options.benchmark));
+}
+
+void bench_model(const Options& options, Printer& printer) {
+  if (!options.overrides.empty()) throw UsageError("--set is for a config, whose name must end in .toml");
+  const Device device = chosen_device(options);
+  const Stopwatch since_loading;
+  const Function model = load(options.file);
+  const Values inputs = read_inputs(model, options);
+  Executor executor = executor_for(model, device, options);
+  wait_for(executor.run(inputs));
+  const double first_result_ms = 1e3 * since_loading.seconds();
+  printer.timed_model(benchmark_runs(executor, inputs, options.benchmark), first_result_ms);
+}
+
+}  // namespace
+
+void train(const Options& options, Printer& printer) {
+  ProgressDisplay display;
+  printer.trained(train_config(config_of(options), ready_models(), options.resume, display));
+}
+
+void eval(const Options& options, Printer& printer) { printer.evaluated(evaluate_config(config_of(options))); }
+
+void run(const Options& options, Printer& printer) {
+  const Function model = load(options.file);
+  const auto files = match_files(model.outputs(), options.outputs, "output");
+  const Values inputs = read_inputs(model, options);
+  const Values results = executor_for(model, chosen_device(options), options).run(inputs);
+  std::vector<RunOutput> outputs;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (files[i]) save_npy(results[i].data(), *files[i]);
+    if (files[i] || options.outputs.empty()) {
+      const std::string& name = model.outputs()[i].name();
+      outputs.push_back({name.empty() ? text("output {}", i) : name, results[i].data(), files[i]});
+    }
+  }
+  printer.ran(outputs);
+}
+
+void bench(const Options& options, Printer& printer) {
+  const bool is_config = strcasecmp(std::filesystem::path(options.file).extension().c_str(), ".toml") == 0;
+  (is_config ? bench_config : bench_model)(options, printer);
+}
+
+void inspect(const Options& options, Printer& printer) {
+  Inspection inspection = {.model = load_model(options.file)};
+  const Function& function = inspection.model.function;
+  inspection.parameters = trainable_count(function);
+  inspection.flops = smallest_run_flops(function);
+  if (options.plan) inspection.plan = to_string(Program(function, {.device = chosen_device(options)}));
+  if (options.dot) inspection.dot = to_dot(function);
+  printer.inspected(inspection);
+}
+
+void convert(const Options& options, Printer& printer) {
+  save(load_model(options.file), options.target);
+  printer.converted(options.target);
+}
+
+void devices(const Options& /*options*/, Printer& printer) { printer.listed(list_devices()); }
+
+}  // namespace weft::cli

@@ -1,0 +1,43 @@
+#pragma once
+
+// Internal: the verbs of the command.
+
+#include <string>
+#include <vector>
+
+#include "weft/cli/printer.h"
+#include "weft/tensor/error.h"
+#include "weft/training/runs/benchmark.h"
+
+namespace weft::cli {
+
+// Ends the command with status 2.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+struct Options {
+  std::string file;    // The config or the model.
+  std::string target;  // Of `convert`.
+  std::string device = "auto";
+  int threads = 0;
+  bool json = false;
+  std::vector<std::string> overrides;
+  bool resume = false;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  BenchmarkOptions benchmark;
+  bool plan = false;
+  bool dot = false;
+};
+
+void train(const Options& options, Printer& printer);
+void eval(const Options& options, Printer& printer);
+void run(const Options& options, Printer& printer);
+void bench(const Options& options, Printer& printer);
+void inspect(const Options& options, Printer& printer);
+void convert(const Options& options, Printer& printer);
+void devices(const Options& options, Printer& printer);
+
+}  // namespace weft::cli

@@ -1,0 +1,121 @@
+#include <nlohmann/json.hpp>
+
+#include "weft/cli/console.h"
+#include "weft/cli/printer.h"
+
+namespace weft::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Names come from files, and need not be UTF-8.
+void print(const Json& json) { print_line(json.dump(-1, ' ', false, Json::error_handler_t::replace)); }
+
+template <class Pairs>
+Json object_of(const Pairs& pairs) {
+  Json object = Json::object();
+  for (const auto& [key, value] : pairs) object[key] = value;
+  return object;
+}
+
+Json describe(const Variables& variables) {
+  Json list = Json::array();
+  for (const Variable& variable : variables) {
+    Json shape = Json::array();
+    for (const Dim& dim : variable.dims()) shape.push_back(dim.known() ? Json(dim.value()) : Json(to_string(dim)));
+    list.push_back({{"name", variable.name()}, {"dtype", to_string(variable.dtype())}, {"shape", shape}});
+    if (variable.kind() == Variable::Kind::parameter) list.back()["trainable"] = variable.is_trainable();
+  }
+  return list;
+}
+
+Json elements_of(const Tensor& tensor) {
+  if (is_floating(tensor.dtype())) return tensor.cast(f64).to_vector<double>();
+  if (tensor.dtype() == u64) return tensor.to_vector<uint64_t>();
+  return tensor.cast(i64).to_vector<int64_t>();
+}
+
+Json describe(const Timing& timing) {
+  Json json = {{"ms", timing.median_ms}, {"fastest_ms", timing.fastest_ms}, {"passes", timing.passes}};
+  for (const KernelProfile& kernel : timing.kernels) {
+    json["kernels"].push_back({{"kernel", kernel.kernel},
+                               {"node", kernel.node},
+                               {"ms", 1e3 * kernel.seconds},
+                               {"share", timing.share_of(kernel)},
+                               {"gflops_per_second", kernel.flops / kernel.seconds / 1e9},
+                               {"gigabytes_per_second", kernel.bytes / kernel.seconds / 1e9}});
+  }
+  return json;
+}
+
+class JsonPrinter final : public Printer {
+ public:
+  void trained(const RunResult& result) override {
+    Json json = object_of(figures_of(result.last_epoch));
+    json["epochs"] = result.last_epoch.epoch;
+    json["steps"] = result.last_epoch.steps;
+    json["parameters"] = result.parameters;
+    json["model"] = result.model.string();
+    print(json);
+  }
+
+  void evaluated(const Scores& scores) override {
+    Json json = object_of(figures_of(scores, "test_"));
+    json["test_samples"] = scores.samples;
+    print(json);
+  }
+
+  void ran(const std::vector<RunOutput>& outputs) override {
+    Json list = Json::array();
+    for (const auto& [name, value, file] : outputs) {
+      list.push_back({{"name", name}, {"dtype", to_string(value.dtype())}, {"shape", value.shape()}});
+      list.back()[file ? "file" : "values"] = file ? Json(file->string()) : elements_of(value);
+    }
+    print({{"outputs", list}});
+  }
+
+  void timed_training(const TrainingTiming& result) override {
+    Json json = describe(result.timing);
+    json["steps_per_pass"] = result.timing.steps_per_pass;
+    json["parameters"] = result.parameters;
+    json["samples"] = result.samples;
+    print(json);
+  }
+
+  void timed_model(const Timing& timing, double first_result_ms) override {
+    Json json = describe(timing);
+    json["first_result_ms"] = first_result_ms;
+    print(json);
+  }
+
+  void inspected(const Inspection& inspection) override {
+    const auto& [function, metadata] = inspection.model;
+    Json json = {
+        {"inputs", describe(function.inputs())},      {"outputs", describe(function.outputs())},
+        {"weights", describe(function.parameters())}, {"metadata", object_of(metadata)},
+        {"parameters", inspection.parameters},        {"flops", inspection.flops ? Json(*inspection.flops) : Json()}};
+    if (inspection.plan) json["plan"] = *inspection.plan;
+    if (inspection.dot) json["dot"] = *inspection.dot;
+    print(json);
+  }
+
+  void converted(const std::filesystem::path& target) override { print({{"model", target.string()}}); }
+
+  void listed(const std::vector<DeviceReport>& devices) override {
+    Json list = Json::array();
+    for (const DeviceReport& report : devices) {
+      list.push_back({{"device", to_string(report.device)},
+                      {"name", report.name},
+                      {"usable", report.problem.empty()},
+                      {"problem", report.problem},
+                      {"details", object_of(report.details)}});
+    }
+    print({{"devices", list}});
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Printer> json_printer() { return std::make_unique<JsonPrinter>(); }
+
+}  // namespace weft::cli

@@ -1,0 +1,89 @@
+#include "weft/cli/console.h"
+#include "weft/cli/printer.h"
+#include "weft/tensor/text.h"
+
+namespace weft::cli {
+namespace {
+
+constexpr size_t longest_metadata = 80;
+
+void print_variables(std::string_view heading, const Variables& variables) {
+  if (variables.empty()) return;
+  print_line(heading);
+  for (const Variable& variable : variables) {
+    const bool is_state = variable.kind() == Variable::Kind::parameter && !variable.is_trainable();
+    print_line(text("  {:<32} {}{}", variable.name(), variable.type(), is_state ? "  (not trained)" : ""));
+  }
+}
+
+void print_timing(const Timing& timing, std::string_view unit) {
+  if (!timing.kernels.empty()) print_line("  share        ms   GFLOP/s      GB/s  kernel and node");
+  for (const KernelProfile& kernel : timing.kernels) {
+    print_line(text("{:6.1f}% {:9.4f} {:9.1f} {:9.1f}  {}  {}", 100 * timing.share_of(kernel), 1e3 * kernel.seconds,
+                    kernel.flops / kernel.seconds / 1e9, kernel.bytes / kernel.seconds / 1e9, kernel.kernel,
+                    kernel.node));
+  }
+  print_line(text("{:.4g} ms a {} (the median of {} passes of {}; the fastest took {:.4g})", timing.median_ms, unit,
+                  timing.passes, timing.steps_per_pass, timing.fastest_ms));
+}
+
+class TextPrinter final : public Printer {
+ public:
+  void trained(const RunResult& result) override {
+    print_line(figures_text(figures_of(result.last_epoch)));
+    print_line(text("wrote {}", result.model));
+  }
+
+  void evaluated(const Scores& scores) override {
+    print_line(text("{}  on {} samples", figures_text(figures_of(scores, "test_")), scores.samples));
+  }
+
+  void ran(const std::vector<RunOutput>& outputs) override {
+    for (const auto& [name, value, file] : outputs) {
+      print_line(file ? text("{}: wrote {}{} to {}", name, value.dtype(), value.shape(), *file)
+                      : text("{}: {}", name, value));
+    }
+  }
+
+  void timed_training(const TrainingTiming& result) override {
+    print_timing(result.timing, "step");
+    print_line(text("{} parameters, {:.6g} samples a step, {:.0f} samples/s", result.parameters, result.samples,
+                    1e3 * result.samples / result.timing.median_ms));
+  }
+
+  void timed_model(const Timing& timing, double first_result_ms) override {
+    print_timing(timing, "run");
+    print_line(text("{:.4g} ms from loading to the first result", first_result_ms));
+  }
+
+  void inspected(const Inspection& inspection) override {
+    if (inspection.dot) return print_line(*inspection.dot);
+    const auto& [function, metadata] = inspection.model;
+    print_variables("inputs", function.inputs());
+    print_variables("outputs", function.outputs());
+    print_variables("parameters", function.parameters());
+    if (!metadata.empty()) print_line("metadata");
+    for (const auto& [key, value] : metadata) {
+      print_line(text("  {:<32} {}", key, value.size() > longest_metadata ? text("({} bytes)", value.size()) : value));
+    }
+    print_line(text("{} trainable numbers", inspection.parameters));
+    if (inspection.flops) print_line(text("{:.0f} FLOPs a run, with each symbolic size at 1", *inspection.flops));
+    if (inspection.plan) print_line("plan\n" + *inspection.plan);
+  }
+
+  void converted(const std::filesystem::path& target) override { print_line(text("wrote {}", target)); }
+
+  void listed(const std::vector<DeviceReport>& devices) override {
+    for (const DeviceReport& report : devices) {
+      print_line(text("{}  {}", report.device, report.name));
+      if (!report.problem.empty()) print_line("  not usable: " + report.problem);
+      for (const auto& [key, value] : report.details) print_line(text("  {}: {}", key, value));
+    }
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Printer> text_printer() { return std::make_unique<TextPrinter>(); }
+
+}  // namespace weft::cli

@@ -1,0 +1,258 @@
+// Runs the built command as a user does.
+
+#include <fcntl.h>
+#include <gmock/gmock.h>
+#include <spawn.h>
+#include <sys/file.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "weft/tests/support/files.h"
+#include "weft/tests/support/tensors.h"
+#include "weft/weft.h"
+
+namespace weft::test {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using Words = std::vector<std::string>;
+
+// An epoch has 7 steps, the last of them short.
+constexpr std::string_view small_config = R"(
+output = "out"
+model = { name = "cnn", channels = [4], hidden = [16], dropout = 0.1 }
+data.train.synthetic = { samples = 200, shape = [1, 6, 6], classes = 3, separation = 1 }
+data.test.synthetic = { samples = 70, shape = [1, 6, 6], classes = 3, separation = 1 }
+train = { epochs = 3, batch_size = 32 }
+optimizer.rate = 0.01
+schedule = { name = "cosine", epochs = 4 }
+checkpoint = { every_steps = 3, keep = 100 }
+)";
+
+struct Outcome {
+  int status = 0;
+  std::string output;
+  std::string errors;
+
+  json result() const {
+    EXPECT_EQ(status, 0) << errors;
+    return json::parse(output);
+  }
+};
+
+MATCHER_P2(FailsWith, status, message, "") {
+  *result_listener << "status " << arg.status << ": " << arg.errors;
+  return arg.status == status && arg.output.empty() && arg.errors.find(message) != std::string::npos;
+}
+
+class Command : public testing::Test {
+ protected:
+  Command() { folder.write("small.toml", small_config); }
+
+  // In `folder`.
+  Outcome weft(Words words) const {
+    words.insert(words.begin(), WEFT_COMMAND);
+    std::vector<char*> arguments;
+    for (std::string& word : words) arguments.push_back(word.data());
+    arguments.push_back(nullptr);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addchdir_np(&actions, folder.path().c_str());
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "stdout", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "stderr", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    pid_t child = 0;
+    int status = -1;
+    if (posix_spawn(&child, WEFT_COMMAND, &actions, nullptr, arguments.data(), environ) == 0)
+      waitpid(child, &status, 0);
+    posix_spawn_file_actions_destroy(&actions);
+    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, contents_of(folder / "stdout"),
+            contents_of(folder / "stderr")};
+  }
+
+  Outcome train(Words options = {}) const {
+    options.insert(options.begin(), {"train", "small.toml", "--json", "--device", "cpu"});
+    return weft(options);
+  }
+
+  std::string model_in(const fs::path& run) const { return contents_of(folder / run / "model.weft"); }
+
+  // Leaves `out` as a run that was killed after that checkpoint would.
+  void cut_after(const std::string& checkpoint) const {
+    fs::remove(folder / "out/model.weft");
+    for (const auto& entry : fs::directory_iterator(folder / "out/checkpoints")) {
+      if (entry.path().filename() > checkpoint) fs::remove(entry.path());
+    }
+  }
+
+  // (a, b) to (a - b, a * 2), with files for its inputs.
+  void save_pair(const std::string& second_name = "b") const {
+    const Variable a = input("a", {f32, {"batch"}});
+    const Variable b = input(second_name, {f32, {"batch"}});
+    save(Function({a, b}, {named(a - b, "difference"), named(a * 2, "double")}), folder / "pair.weft");
+    save_npy(Tensor::from<float>({2}, {5, 7}), folder / "a.npy");
+    save_npy(Tensor::from<float>({2}, {1, 2}), folder / "b.npy");
+  }
+
+  TemporaryFolder folder;
+};
+
+TEST_F(Command, TrainsAndEvalRepeatsItsFigures) {
+  const json trained = train().result();
+  EXPECT_GT(trained["test_accuracy"], 0.9);
+  EXPECT_EQ(trained["steps"], 21);
+  std::vector<double> logged;
+  std::istringstream log(contents_of(folder / "out/log.jsonl"));
+  for (std::string line; std::getline(log, line);) logged.push_back(json::parse(line)["loss"]);
+  const double loss = trained["loss"];
+  EXPECT_THAT(logged, ElementsAre(testing::Gt(loss), testing::Gt(loss), loss));
+  const json scored = weft({"eval", "small.toml", "--json", "--device", "cpu"}).result();
+  EXPECT_EQ(scored["test_accuracy"], trained["test_accuracy"]);
+  EXPECT_EQ(scored["test_loss"], trained["test_loss"]);
+  EXPECT_EQ(scored["test_samples"], 70);
+}
+
+TEST_F(Command, TheSeedDecidesTheModelFileAndEarlierRunsAreKept) {
+  train().result();
+  EXPECT_THAT(train({"--set", "data.prefetch=0"}).errors, HasSubstr("moved the earlier run to out/earlier-1"));
+  train({"--set", "seed=5"}).result();
+  EXPECT_TRUE(model_in("out/earlier-1") == model_in("out/earlier-2"));
+  EXPECT_FALSE(model_in("out/earlier-1") == model_in("out"));
+}
+
+TEST_F(Command, ResumesToTheSameBytes) {
+  const json unbroken = train().result();
+  const std::string model = model_in("out");
+  // After the last step, inside an epoch, and at the end of one.
+  for (const char* checkpoint : {"step-0000000021.weft", "step-0000000009.weft", "step-0000000007.weft"}) {
+    cut_after(checkpoint);
+    const Outcome resumed = train({"--resume"});
+    EXPECT_THAT(resumed.errors, HasSubstr(checkpoint));
+    EXPECT_EQ(resumed.result(), unbroken);
+    EXPECT_TRUE(model_in("out") == model) << checkpoint;
+  }
+  EXPECT_THAT(train({"--set", "output=longer", "--set", "train.epochs=1", "--resume"}).errors, HasSubstr("afresh"));
+  train({"--set", "output=longer", "--resume"}).result();
+  EXPECT_TRUE(model_in("longer") == model);
+}
+
+TEST_F(Command, ResumesPastADamagedCheckpointButNotAnotherRun) {
+  train({"--set", "checkpoint.keep=2"}).result();
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder / "out/checkpoints"), {}), 2);
+  const std::string model = model_in("out");
+  EXPECT_THAT(train({"--resume", "--set", "train.batch_size=33"}), FailsWith(1, "its train.batch_size is 32"));
+  EXPECT_THAT(train({"--resume", "--set", "model.hidden=[8]"}), FailsWith(1, "another model"));
+  EXPECT_THAT(train({"--resume", "--set", "train.epochs=2"}), FailsWith(1, "longer than train.epochs"));
+
+  fs::remove(folder / "out/model.weft");
+  fs::resize_file(folder / "out/checkpoints/step-0000000021.weft", 100);
+  EXPECT_THAT(train({"--resume"}).errors, HasSubstr("passing over a damaged checkpoint"));
+  EXPECT_TRUE(model_in("out") == model);
+}
+
+TEST_F(Command, AFailedRunLeavesNoModel) {
+  EXPECT_THAT(train({"--set", "data.test=absent.npy"}), FailsWith(1, "there is no file absent.npy"));
+  EXPECT_FALSE(fs::exists(folder / "out"));
+  EXPECT_THAT(train({"--set", "optimizer.rate=1e30"}), FailsWith(1, "the loss became"));
+  EXPECT_THAT(weft({"eval", "small.toml"}), FailsWith(1, "there is no out/model.weft"));
+}
+
+TEST_F(Command, TwoRunsCannotShareAFolder) {
+  const int descriptor = open(folder.path().c_str(), O_RDONLY | O_CLOEXEC);
+  flock(descriptor, LOCK_EX);
+  EXPECT_THAT(train({"--set", "output=."}), FailsWith(1, "another run is writing"));
+  close(descriptor);
+}
+
+TEST_F(Command, RunMatchesFilesByNameOrOrder) {
+  save_pair();
+  const json printed = weft({"run", "pair.weft", "--input", "a.npy", "b.npy", "--json"}).result();
+  EXPECT_EQ(printed["outputs"][0]["values"], json({4, 5}));
+  EXPECT_EQ(printed["outputs"][1]["values"], json({10, 14}));
+  EXPECT_EQ(weft({"run", "pair.weft", "--input", "b=a.npy", "--input", "b.npy", "--output", "first.npy"}).status, 0);
+  EXPECT_THAT(values_of(load_npy(folder / "first.npy")), ElementsAre(-4, -5));
+  EXPECT_EQ(weft({"run", "--input", "a.npy", "b.npy", "--output", "double=second.npy", "pair.weft"}).status, 0);
+  EXPECT_THAT(values_of(load_npy(folder / "second.npy")), ElementsAre(10, 14));
+}
+
+TEST_F(Command, RunNamesWhatIsWrong) {
+  save_pair();
+  save_npy(counting(f64, {2}), folder / "doubles.npy");
+  EXPECT_THAT(weft({"run", "pair.weft", "--input", "a.npy"}), FailsWith(1, R"(the input "b")"));
+  EXPECT_THAT(weft({"run", "pair.weft", "--input", "c=a.npy"}), FailsWith(1, R"(no input "c"; it has [a, b])"));
+  EXPECT_THAT(weft({"run", "pair.weft", "--input", "a=a.npy", "a=b.npy"}), FailsWith(1, "given twice"));
+  EXPECT_THAT(weft({"run", "pair.weft", "--input", "a.npy", "doubles.npy"}), FailsWith(1, "float64"));
+  EXPECT_THAT(weft({"run", "a.npy"}), FailsWith(1, "a.npy"));
+}
+
+TEST_F(Command, BenchTimesPassesAndWritesNothing) {
+  const json training = weft({"bench", "small.toml", "--json", "--seconds", "0", "--profile"}).result();
+  EXPECT_TRUE(training["ms"].is_number());
+  EXPECT_EQ(training["parameters"], 4 * 9 + 2 * 4 + (36 + 1) * 16 + (16 + 1) * 3);
+  EXPECT_DOUBLE_EQ(training["samples"], 200.0 / 7);
+  double shares = 0;
+  for (const json& kernel : training["kernels"]) shares += kernel["share"].get<double>();
+  EXPECT_NEAR(shares, 1, 1e-9);
+  EXPECT_FALSE(fs::exists(folder / "out"));
+
+  save_pair();
+  const json running = weft({"bench", "pair.weft", "--input", "a.npy", "b.npy", "--json", "--seconds", "0"}).result();
+  EXPECT_TRUE(running["ms"].is_number() && running["first_result_ms"].is_number());
+}
+
+TEST_F(Command, InspectsAndConverts) {
+  const Variable x = input("x", {f32, {"batch", 3}});
+  save(Function({x}, {dense(5, {.bias = false})(x)}), folder / "dense.weft");
+  const json inspected = weft({"inspect", "dense.weft", "--plan", "--json"}).result();
+  EXPECT_EQ(inspected["inputs"][0]["shape"], json({"batch", 3}));
+  EXPECT_EQ(inspected["parameters"], 15);
+  EXPECT_EQ(inspected["flops"], 30);
+  EXPECT_THAT(inspected["plan"].get<std::string>(), HasSubstr("float32[batch, 5]"));
+  EXPECT_EQ(weft({"convert", "dense.weft", "copy.weft"}).status, 0);
+  EXPECT_TRUE(contents_of(folder / "copy.weft") == contents_of(folder / "dense.weft"));
+  EXPECT_THAT(weft({"convert", "dense.weft", "copy.txt"}), FailsWith(1, "copy.txt"));
+}
+
+TEST_F(Command, NamesStayTextInADrawing) {
+  save_pair("\"]; x -> y \\N &lt;\n");
+  EXPECT_THAT(weft({"inspect", "pair.weft", "--dot"}).output, HasSubstr(R"(\n\"]; x -> y \\N &amp;lt; \n)"));
+}
+
+TEST_F(Command, ListsDevicesAndSaysWhichItChose) {
+  EXPECT_EQ(weft({"--json", "devices"}).result()["devices"][0]["device"], "cpu");
+  EXPECT_THAT(weft({"eval", "small.toml"}).errors, HasSubstr("using the device"));
+  EXPECT_THAT(weft({"train", "small.toml", "--device", "cuda:99"}), FailsWith(1, "cuda"));
+}
+
+TEST_F(Command, WrongUsageHasStatusTwo) {
+  const std::vector<Words> lines = {{},
+                                    {"trian"},
+                                    {"train"},
+                                    {"devices", "--colour"},
+                                    {"devices", "--device", "tpu"},
+                                    {"devices", "--threads", "0"},
+                                    {"train", "small.toml", "--set", "seed"},
+                                    {"bench", "small.toml", "--input", "a.npy"}};
+  for (const Words& words : lines) EXPECT_THAT(weft(words), FailsWith(2, "")) << testing::PrintToString(words);
+  EXPECT_THAT(weft({"train", "--help"}).output, HasSubstr("--resume"));
+}
+
+TEST_F(Command, EveryShippedConfigTrainsOnOtherData) {
+  save_npy(counting(u8, {6, 8, 8}), folder / "x.npy");
+  save_npy(counting(i32, {6}), folder / "y.npy");
+  for (const char* config : {"models/fashion_mlp", "models/fashion_cnn", "models/fashion_resnet", "bench/mlp",
+                             "bench/cnn", "bench/resnet20"}) {
+    const Outcome outcome =
+        weft({"train", fs::path(WEFT_SOURCE) / config += ".toml", "--set", "data.train=x.npy", "--set",
+              "data.test=x.npy", "--set", "output=out", "--set", "train.epochs=1", "--json"});
+    EXPECT_EQ(outcome.result()["steps"], 1) << config;
+  }
+}
+
+}  // namespace
+}  // namespace weft::test

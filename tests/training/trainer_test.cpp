@@ -1,0 +1,172 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "weft/tensor/storage.h"
+#include "weft/tests/support/errors.h"
+#include "weft/tests/support/files.h"
+#include "weft/tests/support/tensors.h"
+#include "weft/weft.h"
+
+namespace weft::test {
+namespace {
+
+// The loss is `weight * mean(x)`, so its gradient is the mean of the batch.
+struct Line {
+  Variable x = input("x", {f64, {"batch"}});
+  Variable weight = parameter("weight", Tensor::scalar(1.0));
+  Variable loss = mean(weight * x);
+};
+
+Batch batch_of(const std::vector<double>& values) { return {{"x", Tensor::from({std::ssize(values)}, values)}}; }
+
+struct Network {
+  explicit Network(int64_t width = 8) {
+    set_seed(3);
+    const Variable logits =
+        sequential({dense(width), batch_norm(), relu, dropout(0.25), dense(3)})(input("x", {f32, {"batch", 4}}));
+    loss = mean(cross_entropy(logits, input("y", {i64, {"batch"}})));
+  }
+
+  static Reader reader() {
+    const auto [inputs, labels] = synthetic_samples({.samples = 50, .shape = {4}, .classes = 3, .separation = 2});
+    return array_reader({{"x", inputs}, {"y", labels}}, {.batch_size = 16});
+  }
+
+  Variable loss;
+};
+
+std::vector<double> epoch_losses(Trainer& trainer, Reader& reader) {
+  std::vector<double> losses;
+  for (const Batch& batch : reader) losses.push_back(trainer.step(batch).item());
+  return losses;
+}
+
+TEST(Trainer, StepsAtTheCurrentRate) {
+  const Line line;
+  Trainer trainer(line.loss, sgd({.rate = 0.5}));
+  EXPECT_EQ(trainer.step(batch_of({1, 3})).item(), 2);
+  EXPECT_EQ(line.weight.value().item(), 0);
+  trainer.set_rate(0.25);
+  trainer.step(batch_of({4}));
+  EXPECT_EQ(line.weight.value().item(), -1);
+  EXPECT_EQ(trainer.step_count(), 2);
+}
+
+TEST(Trainer, WeighsScoresBySamples) {
+  const Line line;
+  Trainer trainer(line.loss, sgd({.rate = 0}), {.scores = {.metrics = {{"large", line.x > 2}, {"top", max(line.x)}}}});
+  trainer.step(batch_of({100}));
+  trainer.reset_scores();
+  trainer.step(batch_of({1, 2, 3}));
+  trainer.step(batch_of({10}));
+  const Scores scores = trainer.scores();
+  EXPECT_EQ(scores.samples, 4);
+  EXPECT_DOUBLE_EQ(scores.loss, 4);
+  EXPECT_DOUBLE_EQ(scores.metrics.at("large"), 0.5);
+  EXPECT_DOUBLE_EQ(scores.metrics.at("top"), (3 * 3 + 10) / 4.0);
+}
+
+TEST(Trainer, TrainsOnlyTheChosenParametersThroughTheTransform) {
+  const Line line;
+  const Variable bias = parameter("bias", Tensor::scalar(0.0));
+  const Variable seen = parameter("seen", Tensor::scalar(0.0), {.trainable = false});
+  const auto clip_and_count = [&](const Variables& /*parameters*/, const Variables& gradients) {
+    return Variables{with_update(clip(gradients[0], -2, 2), seen, seen + gradients[0])};
+  };
+  Trainer trainer(line.loss + bias, sgd({.rate = 1}),
+                  {.parameters = Variables{line.weight}, .transform_gradients = clip_and_count});
+  trainer.step(batch_of({50}));
+  EXPECT_EQ(line.weight.value().item(), -1);
+  EXPECT_EQ(bias.value().item(), 0);
+  EXPECT_EQ(seen.value().item(), 50);
+}
+
+TEST(Trainer, TakesAnOptimizerOfTheUsers) {
+  const Line line;
+  const auto summing = [](const Variables& parameters, const Variables& gradients, const Variable& rate) {
+    const Variable total = optimizer_state(parameters[0], "total");
+    return std::vector<Update>{{total, total + gradients[0]}, {parameters[0], rate * total}};
+  };
+  Trainer trainer(line.loss, {.rate = 10, .updates = summing});
+  for (const double x : {1, 2, 4}) trainer.step(batch_of({x}));
+  EXPECT_EQ(line.weight.value().item(), 30);
+}
+
+TEST(Trainer, AllocatesNothingOnceWarm) {
+  Trainer trainer(Network().loss, adam());
+  Reader reader = Network::reader();
+  epoch_losses(trainer, reader);
+  const int64_t allocations = Storage::allocation_count();
+  for (const Batch& batch : reader) {
+    trainer.set_rate(trainer.rate() / 2);
+    trainer.step(batch);
+  }
+  EXPECT_EQ(Storage::allocation_count(), allocations);
+}
+
+TEST(Trainer, GoesOnFromItsSavedStateExactly) {
+  const TemporaryFolder folder;
+  Trainer first(Network().loss, adam());
+  Reader reader = Network::reader();
+  epoch_losses(first, reader);
+  first.set_rate(0.03);
+  first.save_state(folder / "state.weft", {{"note", "mine"}});
+  const std::vector<double> expected = epoch_losses(first, reader);
+
+  Trainer second(Network().loss, adam());
+  EXPECT_EQ(second.load_state(folder / "state.weft"), (Metadata{{"note", "mine"}}));
+  EXPECT_EQ(second.rate(), 0.03);
+  reader.seek({.epoch = 1});
+  EXPECT_EQ(epoch_losses(second, reader), expected);
+  EXPECT_EQ(second.scores().loss, first.scores().loss);
+
+  EXPECT_ERROR(Trainer(Network(9).loss, adam()).load_state(folder / "state.weft"), "float32[4, 9]");
+  EXPECT_ERROR(Trainer(Network().loss, sgd()).load_state(folder / "state.weft"), "another model or optimizer");
+}
+
+TEST(Trainer, StopsAtALossThatIsNotFinite) {
+  const TemporaryFolder folder;
+  Trainer trainer(Line().loss, sgd());
+  trainer.step(batch_of({1}));
+  EXPECT_ERROR(trainer.step(batch_of({NAN})), "the loss became NaN at step 2");
+  EXPECT_ERROR(trainer.save_state(folder / "state.weft"), "the loss became NaN");
+}
+
+TEST(Trainer, NamesWhatIsWrong) {
+  const Line line;
+  EXPECT_ERROR(Trainer(line.weight * line.x, sgd()), "must be a floating-point scalar");
+  EXPECT_ERROR(Trainer(mean(line.x), sgd()), "no Parameter to train");
+  EXPECT_ERROR(Trainer(line.loss, sgd()).step({{"z", Tensor()}}), R"(no value for the input "x"; it has [z])");
+  EXPECT_ERROR(Trainer(line.loss, sgd()).set_rate(-1), "at least 0");
+  const auto drop_all = [](const Variables& /*parameters*/, const Variables& /*gradients*/) { return Variables{}; };
+  EXPECT_ERROR(Trainer(line.loss, sgd(), {.transform_gradients = drop_all}), "one gradient for each");
+  EXPECT_ERROR(adam({.beta2 = 1}), "beta2 must be in [0, 1)");
+}
+
+TEST(Scorer, DoesNotDependOnTheBatchSize) {
+  const Line line;
+  Scorer scorer(line.loss);
+  for (const int64_t batch_size : {1, 4, 10}) {
+    Reader reader = array_reader({{"x", counting(f64, {10})}}, {.batch_size = batch_size});
+    reader.next();
+    const Scores scores = scorer.score(reader);
+    EXPECT_EQ(scores.samples, 10);
+    EXPECT_DOUBLE_EQ(scores.loss, 4.5);
+  }
+}
+
+TEST(Scorer, SeesLaterTrainingAndChangesNothing) {
+  const Network network;
+  Trainer trainer(network.loss, adam({.rate = 0.05}));
+  Scorer scorer(network.loss);
+  Reader reader = Network::reader();
+  const double before = scorer.score(reader).loss;
+  for (int epoch = 0; epoch < 10; ++epoch) epoch_losses(trainer, reader);
+  const double after = scorer.score(reader).loss;
+  EXPECT_LT(after, before / 2);
+  EXPECT_NEAR(Scorer(network.loss).score(reader).loss, after, 1e-6);
+}
+
+}  // namespace
+}  // namespace weft::test
