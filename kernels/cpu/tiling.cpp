@@ -30,8 +30,12 @@ bool continues(const Axis& outer, const Axis& inner) {
 
 // At least two, with adjacent axes merged wherever every operand allows.
 std::vector<Axis> merged_axes(const Signature& signature) {
-  const Shape shape = signature.bindings.evaluate(signature.node.attributes.dims());
+  Shape shape = signature.bindings.evaluate(signature.node.attributes.dims());
   const Integers& reduced = signature.node.attributes.region().reduced_axes;
+  // With nothing to reduce, the cursor must go from one result straight to the next.
+  if (element_count(shape) == 0) {
+    for (const int64_t axis : reduced) shape[axis] = 0;
+  }
   std::vector<Axis> axes;
   for (size_t index = 0; index < shape.size(); ++index) {
     if (shape[index] == 1) continue;

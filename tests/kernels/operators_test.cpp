@@ -33,6 +33,15 @@ TEST_P(CpuOperator, MatchesReference) { expect_matches_reference(GetParam(), {},
 
 INSTANTIATE_TEST_SUITE_P(Table, CpuOperator, testing::ValuesIn(operator_cases()), testing::PrintToStringParamName());
 
+using UnoptimizedOperator = testing::TestWithParam<OperatorCase>;
+
+TEST_P(UnoptimizedOperator, MatchesReference) {
+  expect_matches_reference(GetParam(), {.optimize = false}, {.threads = 1});
+}
+
+INSTANTIATE_TEST_SUITE_P(Table, UnoptimizedOperator, testing::ValuesIn(operator_cases()),
+                         testing::PrintToStringParamName());
+
 // A sum, and the size that its error is judged by.
 struct Sum {
   double value = 0;

@@ -84,6 +84,9 @@ OperatorCases reduction_cases() {
        {.dtypes = some_numbers, .non_finite = NonFinite::alike}},
       {"reduce_scalar", {{{}}}, all_reductions, {.dtypes = some_numbers}},
       {"reduce_nothing", {{{3, 0}}}, all_reductions, {.dtypes = all_numbers, .gradients = Gradients::compared}},
+      {"reduce_nothing_between_kept_axes",
+       {{{0, 2, 3, 2, 200}}},
+       [](const Variables& x) { return prod(x[0], {0, 2, 4}); }},
       {"sum_of_empty_rows", {{{3, 0}}}, [](const Variables& x) { return sum(x[0] * 2, {1}); }},
       {"mean_of_everything", {{{3, 347}}}, [](const Variables& x) { return mean(x[0]); }, {.dtypes = all_floats}},
       // The sum itself is past the range of float16, and far past the precision of both halves.
