@@ -1,6 +1,8 @@
 find_package(dnnl CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(OpenMP REQUIRED)
+# CMake finds no OpenMP library for a compiler whose path has a space, so the compiler is left to add it.
+target_link_options(OpenMP::OpenMP_CXX INTERFACE "SHELL:${OpenMP_CXX_FLAGS}")
 
 weft_add_layer(kernels FOLDERS reference cpu LINK DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 # Highway builds each vector function for AVX-512, AVX2 and the architecture's baseline. The variants between them would
