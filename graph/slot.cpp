@@ -7,7 +7,7 @@ namespace weft {
 Slot::Slot(Type type, Initializer initializer, uint64_t seed)
     : type_(std::move(type)), initializer_(std::move(initializer)), seed_(seed) {}
 
-Slot::Slot(const Tensor& value) : value_(value.is_read_only() ? value.dense() : value.clone()) {}
+Slot::Slot(const Tensor& value) : value_(value.is_read_only() || value.is_sparse() ? value.dense() : value.clone()) {}
 
 bool Slot::is_initialized() const {
   const std::scoped_lock lock(mutex_);

@@ -68,6 +68,8 @@ void Tensor::copy_from(const Tensor& source) const {
   if (source.dtype() != dtype() || source.shape() != shape()) {
     fail("cannot copy {}{} into {}{}", source.dtype(), source.shape(), dtype(), shape());
   }
+  expect_strided("copy into");
+  if (source.is_sparse()) return copy_from(source.dense());
   checked_data(dtype(), true);
   source.storage_->wait();
   if (size() == 0) return;
@@ -80,6 +82,11 @@ void Tensor::copy_from(const Tensor& source) const {
 }
 
 Tensor Tensor::clone(Device device, bool read_only) const {
+  if (is_sparse()) {
+    const auto& [values, columns, row_offsets] = *sparse_;
+    return unchecked_sparse(shape(),
+                            {values.clone(device, read_only), columns.clone(device), row_offsets.clone(device)});
+  }
   Tensor copy = empty(dtype(), shape(), device);
   copy.copy_from(*this);
   copy.read_only_ = read_only;
@@ -87,11 +94,20 @@ Tensor Tensor::clone(Device device, bool read_only) const {
 }
 
 Tensor Tensor::clone() const { return clone(device()); }
-Tensor Tensor::dense() const { return is_dense() ? *this : clone(); }
+
+Tensor Tensor::dense() const {
+  if (is_sparse()) return densified();
+  return is_dense() ? *this : clone();
+}
+
 Tensor Tensor::to(Device device) const { return device == this->device() ? *this : clone(device); }
 
 Tensor Tensor::cast(DType dtype) const {
   if (dtype == this->dtype()) return clone();
+  if (is_sparse()) {
+    return unchecked_sparse(shape(),
+                            {sparse_->values.cast(dtype), sparse_->columns.clone(), sparse_->row_offsets.clone()});
+  }
   const Tensor source = to(host).dense();
   const Tensor result = empty(dtype, shape());
   convert_elements(result.address(), dtype, source.bytes(), source.dtype(), static_cast<size_t>(size()));

@@ -35,6 +35,10 @@ std::string elements_text(const Tensor& tensor, size_t axis) {
 
 std::string to_string(const Tensor& tensor) {
   const std::string type = text("{}{}", tensor.dtype(), tensor.shape());
+  if (tensor.is_sparse()) {
+    const auto [values, columns, row_offsets] = tensor.sparse_parts();
+    return text("sparse {}\nvalues: {}\ncolumns: {}\nrow offsets: {}", type, values, columns, row_offsets);
+  }
   if (tensor.size() == 0) return type + " []";
   return type + (tensor.rank() > 1 ? "\n" : " ") + elements_text(tensor.to(Device::cpu()), 0);
 }

@@ -69,9 +69,13 @@ Tensor Tensor::wrap(const void* data, Layout layout, Device device, bool read_on
 int64_t Tensor::size() const { return std::accumulate(shape().begin(), shape().end(), int64_t{1}, std::multiplies()); }
 size_t Tensor::byte_size() const { return byte_count(dtype(), shape()); }
 Device Tensor::device() const { return storage_->device(); }
-bool Tensor::is_dense() const { return weft::is_dense(shape(), strides()); }
+bool Tensor::is_dense() const { return !is_sparse() && weft::is_dense(shape(), strides()); }
 
-std::byte* Tensor::address() const { return storage_->address() + offset_ * static_cast<int64_t>(size_of(dtype())); }
+std::byte* Tensor::address() const {
+  expect_strided("point to the elements of");
+  return storage_->address() + offset_ * static_cast<int64_t>(size_of(dtype()));
+}
+
 const std::byte* Tensor::bytes() const { return static_cast<const std::byte*>(checked_data(dtype(), false)); }
 std::byte* Tensor::mutable_bytes() const { return static_cast<std::byte*>(checked_data(dtype(), true)); }
 
@@ -88,7 +92,7 @@ void Tensor::expect_size(int64_t count) const {
 
 double Tensor::item() const {
   if (size() != 1) fail("expected a tensor of one element, but got {}{}", dtype(), shape());
-  const Tensor host = to(Device::cpu());
+  const Tensor host = to(Device::cpu()).dense();
   return dispatch(dtype(), [&]<class T>() { return static_cast<double>(*host.data<const T>()); });
 }
 
@@ -103,6 +107,8 @@ Tensor Tensor::slice(size_t axis, int64_t begin, int64_t end) const {
   if (begin < 0 || begin > end || end > shape()[axis]) {
     fail("cannot slice [{}, {}) from axis {} of shape {}", begin, end, axis, shape());
   }
+  if (is_sparse() && axis == 0) return sparse_rows(begin, end);
+  expect_strided("slice the columns of");
   Tensor view = *this;
   view.layout_.shape[axis] = end - begin;
   // An empty view keeps the address, which could otherwise leave the storage.
@@ -111,6 +117,7 @@ Tensor Tensor::slice(size_t axis, int64_t begin, int64_t end) const {
 }
 
 Tensor Tensor::transpose(const std::vector<int64_t>& permutation) const {
+  expect_strided("transpose");
   std::vector<int64_t> axes(rank());
   std::iota(axes.begin(), axes.end(), 0);
   if (!std::ranges::is_permutation(permutation, axes)) {
@@ -125,6 +132,7 @@ Tensor Tensor::transpose(const std::vector<int64_t>& permutation) const {
 }
 
 Tensor Tensor::broadcast(const Shape& shape) const {
+  expect_strided("broadcast");
   element_count(shape);
   if (shape.size() < rank()) fail("cannot broadcast shape {} to {}", layout_.shape, shape);
   Tensor view = alias(true);
@@ -140,6 +148,7 @@ Tensor Tensor::broadcast(const Shape& shape) const {
 }
 
 Tensor Tensor::reshape(Shape shape) const {
+  expect_strided("reshape");
   if (element_count(shape) != size()) fail("cannot reshape {} to {}: the element counts differ", layout_.shape, shape);
   if (!is_dense())
     fail("cannot reshape a view of shape {} with strides {}: call dense() first", layout_.shape, strides());

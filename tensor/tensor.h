@@ -15,6 +15,7 @@
 namespace weft {
 
 class Storage;
+struct SparseParts;
 
 // How the elements of a tensor lie in memory.
 struct Layout {
@@ -26,6 +27,8 @@ struct Layout {
 };
 
 // A typed, strided view of shared storage on one device. Copying a Tensor copies the view, not the elements.
+// A matrix may instead be sparse. It then has no strides and no pointer to its elements, and asking for one is an
+// error.
 class Tensor {
  public:
   // A float32 vector with no elements.
@@ -58,6 +61,9 @@ class Tensor {
   static Tensor wrap(const void* data, Layout layout, Device device, bool read_only,
                      const std::shared_ptr<const void>& owner = nullptr);
 
+  // A sparse matrix over `parts`, which are checked and not copied. It is read-only if the values are.
+  static Tensor sparse(Shape shape, SparseParts parts);
+
   DType dtype() const { return layout_.dtype; }
   const Shape& shape() const { return layout_.shape; }
   const Strides& strides() const { return layout_.strides; }
@@ -67,7 +73,11 @@ class Tensor {
   size_t byte_size() const;
   Device device() const;
   bool is_read_only() const { return read_only_; }
+  // Whether every element is stored, in row-major order and without gaps.
   bool is_dense() const;
+  bool is_sparse() const { return sparse_ != nullptr; }
+  // The arrays of a sparse tensor, of which only the values may be writable. An error for any other tensor.
+  SparseParts sparse_parts() const;
 
   // The first element, on the tensor's own device, after pending writes. Another element type is an error, and so is
   // a T that is not const when the tensor is read-only.
@@ -89,24 +99,27 @@ class Tensor {
   // The only element, of any dtype. Another size is an error.
   double item() const;
 
-  // Views of the same storage. A view of a read-only tensor is read-only.
+  // Views of the same storage. A view of a read-only tensor is read-only. Of a sparse tensor there are only aliases
+  // and slices of rows.
   Tensor alias(bool read_only = false) const;
   Tensor slice(size_t axis, int64_t begin, int64_t end) const;
   Tensor transpose(const std::vector<int64_t>& permutation) const;
   Tensor broadcast(const Shape& shape) const;  // Always read-only.
   Tensor reshape(Shape shape) const;           // Of a dense tensor.
 
-  // Dense copies. `cast` saturates floats that do not fit an integer type, and gives 0 for NaN.
+  // Copies, dense unless this tensor is sparse. `cast` saturates floats that do not fit an integer type, and gives 0
+  // for NaN.
   Tensor clone(Device device, bool read_only = false) const;
   Tensor clone() const;
   Tensor cast(DType dtype) const;
 
-  // This tensor if it is dense, or on `device`, already; else a dense copy.
+  // This tensor if it is dense, sparse, or on `device`, already; else a copy that is. Only a matrix can be sparse.
   Tensor dense() const;
+  Tensor to_sparse() const;
   Tensor to(Device device) const;
 
-  // Overwrites the elements, from any device; the two may overlap. Another shape or dtype, or a read-only target, is
-  // an error.
+  // Overwrites the elements, from any device; the two may overlap. Another shape or dtype, or a read-only or sparse
+  // target, is an error.
   void copy_from(const Tensor& source) const;
 
   // For backends: the storage, and the first element without a wait or a check.
@@ -117,11 +130,24 @@ class Tensor {
   Tensor(std::shared_ptr<Storage> storage, Layout layout, bool read_only);
   void* checked_data(DType expected, bool writable) const;
   void expect_size(int64_t count) const;
+  void expect_strided(const char* action) const;
+  static Tensor unchecked_sparse(Shape shape, SparseParts parts);
+  Tensor sparse_rows(int64_t begin, int64_t end) const;
+  Tensor densified() const;
 
   std::shared_ptr<Storage> storage_;
+  std::shared_ptr<const SparseParts> sparse_;
   Layout layout_;
   int64_t offset_ = 0;  // In elements.
   bool read_only_ = false;
+};
+
+// Compressed sparse rows: three vectors on one device. Row r has the entries from `row_offsets[r]` up to
+// `row_offsets[r + 1]`. Its columns may come in any order, and entries of one column add up.
+struct SparseParts {
+  Tensor values;       // [entries]
+  Tensor columns;      // int64 [entries]
+  Tensor row_offsets;  // int64 [rows + 1]: it starts at 0, never falls and ends at the number of entries.
 };
 
 // The dtype, the shape and the elements; long axes are elided.
