@@ -74,11 +74,14 @@ Variables rewrite(const Variables& roots, const NodeList& nodes, VariableMap ima
     return variables;
   };
   images.reserve(nodes.size());
+  // After the first change every node is made again, changed or not, so that their order stays as it was.
+  bool has_changed = !images.empty();
   for (const auto& node : nodes) {
     const CallSite site(node->origin);
     Variables inputs = images_of(node->inputs);
     std::optional<Variables> outputs = rule(node, inputs);
-    if (!outputs) outputs = rebuild(node, std::move(inputs));
+    has_changed = has_changed || outputs;
+    if (!outputs) outputs = has_changed ? rebuild(node, std::move(inputs)) : outputs_of(node);
     for (size_t index = 0; index < node->types.size(); ++index)
       images.emplace(Variable(node, index), outputs->at(index));
   }
