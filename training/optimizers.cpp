@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "weft/graph/node.h"
 #include "weft/graph/ops/math.h"
 #include "weft/tensor/text.h"
 #include "weft/training/state.h"
@@ -32,6 +33,7 @@ struct Descent {
 
 std::vector<Update> sgd_updates(const SgdOptions& options, const Variables& parameters, const Variables& gradients,
                                 const Variable& rate) {
+  const CallSite site("sgd", Location::current());
   std::vector<Update> updates;
   for (size_t i = 0; i < parameters.size(); ++i) {
     const Descent descent(parameters[i], gradients[i], options.weight_decay);
@@ -49,6 +51,7 @@ std::vector<Update> sgd_updates(const SgdOptions& options, const Variables& para
 
 std::vector<Update> adam_updates(const AdamOptions& options, const Variables& parameters, const Variables& gradients,
                                  const Variable& rate) {
+  const CallSite site("adam", Location::current());
   // The bias corrections are scalars that all Parameters share, which leaves each element one root and one division.
   const Variable steps_done = scalar_state("adam.steps");
   const Variable step = steps_done + 1;

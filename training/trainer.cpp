@@ -17,7 +17,8 @@ namespace {
 
 constexpr std::string_view steps_key = "trainer.steps";
 
-Variables parameters_to_train(const Variable& loss, const TrainerOptions& options) {
+Variables parameters_to_train(const Operand& loss, const TrainerOptions& options) {
+  const CallSite site("Trainer", loss);
   Variables parameters;
   if (options.parameters) {
     parameters = *options.parameters;
@@ -38,19 +39,19 @@ Variables transformed(const Variables& parameters, const Variables& gradients, c
   if (!transform) return gradients;
   Variables result = transform(parameters, gradients);
   if (!std::ranges::equal(result, gradients, {}, &Variable::type, &Variable::type)) {
-    CallSite::reject("transform_gradients must give one gradient for each Parameter, of that Parameter's type");
+    fail("transform_gradients must give one gradient for each Parameter, of that Parameter's type");
   }
   return result;
 }
 
+// No CallSite spans this function, since it would hide the user's lines in the nodes of the model and its gradients.
 Graph step_graph(const Operand& loss, const Tally& tally, const Optimizer& optimizer, const Variable& rate,
                  const TrainerOptions& options) {
-  const CallSite site("Trainer", loss);
-  if (!optimizer.updates) CallSite::reject("the optimizer has no `updates` function");
   Graph graph = specialize({.outputs = {loss}, .updates = tally.updates()}, Mode::training);
-  const Variable objective = graph.outputs.front();
+  const Operand objective(graph.outputs.front(), loss.location());
   const Variables parameters = parameters_to_train(objective, options);
   const Variables descents = transformed(parameters, gradients(objective, parameters), options.transform_gradients);
+  if (!optimizer.updates) fail("the optimizer has no `updates` function");
   std::ranges::move(optimizer.updates(parameters, descents, rate), std::back_inserter(graph.updates));
   return graph;
 }

@@ -144,6 +144,13 @@ TEST(Trainer, NamesWhatIsWrong) {
   EXPECT_ERROR(adam({.beta2 = 1}), "beta2 must be in [0, 1)");
 }
 
+TEST(Trainer, BlamesTheCallThatGotABadLabel) {
+  Trainer trainer(Network().loss, sgd());
+  EXPECT_ERROR(trainer.step({{"x", counting(f32, {2, 4})}, {"y", Tensor::full(i64, {2}, 3)}}),
+               "cross_entropy (trainer_test.cpp:");
+  EXPECT_EQ(trainer.scores().samples, 0);
+}
+
 TEST(Scorer, DoesNotDependOnTheBatchSize) {
   const Line line;
   Scorer scorer(line.loss);
