@@ -20,14 +20,17 @@ Variables substitute(const Variables& roots, const VariableMap& swaps, Bindings 
 // Inputs, Placeholders, Parameters and Constants are known by identity, so they are never made again.
 bool has_identity(const std::shared_ptr<const Node>& node) { return Variable(node).kind() != Variable::Kind::output; }
 
-std::shared_ptr<const Function> with_sizes(const Function& body, const Bindings& sizes) {
+// A body that has none of the sizes stays itself, so that its node is not made, and run, a second time.
+std::shared_ptr<const Function> with_sizes(const std::shared_ptr<const Function>& body, const Bindings& sizes) {
   Variables inputs;
   VariableMap swaps;
-  for (const Variable& input : body.inputs()) {
-    inputs.push_back(placeholder(input.name(), {input.dtype(), sizes.substitute(input.dims())}));
-    swaps[input] = inputs.back();
+  for (const Variable& input : body->inputs()) {
+    const Type type = {input.dtype(), sizes.substitute(input.dims())};
+    inputs.push_back(swaps[input] = type == input.type() ? input : placeholder(input.name(), type));
   }
-  return std::make_shared<const Function>(inputs, substitute(body.outputs(), swaps, sizes));
+  const Variables outputs = substitute(body->outputs(), swaps, sizes);
+  if (inputs == body->inputs() && outputs == body->outputs()) return body;
+  return std::make_shared<const Function>(inputs, outputs);
 }
 
 Attributes with_sizes(const Attributes& attributes, const Bindings& sizes) {
@@ -36,7 +39,7 @@ Attributes with_sizes(const Attributes& attributes, const Bindings& sizes) {
   for (const auto& [name, value] : attributes.entries()) {
     if (const auto* dims = std::get_if<Dims>(&value)) result.set(name, sizes.substitute(*dims));
     if (const auto* body = std::get_if<std::shared_ptr<const Function>>(&value)) {
-      result.set(name, with_sizes(**body, sizes));
+      result.set(name, with_sizes(*body, sizes));
     }
   }
   return result;

@@ -31,6 +31,11 @@ Types infer_range(const Node& node) {
   return {{i64, {0}}};
 }
 
+// `values`, which now depend on the `range`, so that no program has them without the size that it binds.
+Variable anchored(const Variable& values, const Variable& range) {
+  return apply(op::concat, {range, values}, {{"axis", int64_t{0}}});
+}
+
 }  // namespace
 
 const Op& op::offsets = define({.name = "offsets", .infer = infer_offsets});
@@ -44,8 +49,8 @@ Dim fresh_symbol(const Dim& like) {
 
 Variable sized_range(const Variable& counts, const Dim& like) {
   const Attributes size = {{"dims", Dims{fresh_symbol(like)}}};
-  const Variable anchor = apply(op::range, {counts}, size);
-  return apply(op::concat, {anchor, apply(op::iota, {}, size)}, {{"axis", int64_t{0}}});
+  const Variable range = apply(op::range, {counts}, size);
+  return anchored(apply(op::iota, {}, size), range);
 }
 
 Variable find_offsets(const Variable& x) {
@@ -54,7 +59,7 @@ Variable find_offsets(const Variable& x) {
   const Dims axis = {x.dim(0)};
   if (symbol->name.find('#') == std::string::npos) return apply(op::offsets, {}, {{"dims", axis}});
   for (const auto& node : sorted_nodes({x})) {
-    if (node->is(op::range) && node->attributes.dims() == axis) return node->inputs[0];
+    if (node->is(op::range) && node->attributes.dims() == axis) return anchored(node->inputs[0], Variable(node));
   }
   CallSite::reject(text("{} has the sequence axis {}, but does not depend on the operator that made that axis",
                         describe(x.node()), symbol->name));

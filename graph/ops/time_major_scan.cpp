@@ -31,13 +31,6 @@ Variables seconds(const Replacements& pairs) {
   return result;
 }
 
-bool depends_on_rows(const Dim& dim) { return std::ranges::count(free_symbols(dim), scan_rows, &Symbol::name) != 0; }
-
-bool has_rows(const Variable& variable) {
-  return variable.rank() > 0 && variable.dim(0) == scan_row_count() &&
-         std::none_of(variable.dims().begin() + 1, variable.dims().end(), depends_on_rows);
-}
-
 // A view is as cheap to take again, from the stacked value, as to stack.
 bool is_stackable(const Variable& variable) {
   const Node& node = variable.node();
@@ -56,8 +49,9 @@ NodeSet descendants(const NodeList& nodes, const Variables& sources) {
 }
 
 // `roots` on all tokens at once, given what stands for the step's values there.
-Variables on_all_tokens(const Variables& roots, Replacements stacked, const Dim& tokens) {
-  stacked.emplace_back(placeholder({}, {f32, {scan_row_count()}}), placeholder({}, {f32, {tokens}}));
+Variables on_all_tokens(const Variables& roots, Replacements stacked, const ScanStep& step) {
+  stacked.insert(stacked.end(), step.captured.begin(), step.captured.end());
+  stacked.emplace_back(placeholder({}, {f32, {scan_row_count()}}), placeholder({}, {f32, {step.tokens}}));
   return substitute(roots, stacked);
 }
 
@@ -150,7 +144,7 @@ Variables scan_gradient(const Backward& backward) {
   for (size_t i = 0; i < inner.sequences.size(); ++i) read_back(inner.sequences[i], outer.sequences[i]);
   for (size_t i = inner.states.size(); i < body.outputs().size(); ++i)
     read_back(body.outputs()[i], backward.outputs[i]);
-  for (size_t i = 0; i < inner.captured.size(); ++i) known.emplace_back(inner.captured[i], outer.captured[i]);
+  for (size_t i = 0; i < inner.captured.size(); ++i) step.captured.emplace_back(inner.captured[i], outer.captured[i]);
   const Variables found = substitute(gradients(ys, seeds, xs), known);
   const auto first_wanted = found.begin() + std::ssize(step.states);
   step.next_states = {found.begin(), first_wanted};
@@ -168,6 +162,13 @@ const Op& op::scan = define({.name = "scan", .infer = infer_scan, .gradient = sc
 
 Dim scan_row_count() { return Dim::symbol(scan_rows); }
 
+bool depends_on_rows(const Dim& dim) { return std::ranges::count(free_symbols(dim), scan_rows, &Symbol::name) != 0; }
+
+bool has_rows(const Variable& variable) {
+  return variable.rank() > 0 && variable.dim(0) == scan_row_count() &&
+         std::none_of(variable.dims().begin() + 1, variable.dims().end(), depends_on_rows);
+}
+
 Type with_rows(const Type& type, const Dim& rows) {
   Type result = type;
   result.dims.at(0) = rows;
@@ -175,7 +176,7 @@ Type with_rows(const Type& type, const Dim& rows) {
 }
 
 Variables time_major_scan(const ScanStep& step) {
-  if (step.states.empty()) return on_all_tokens(step.wanted, step.sequences, step.tokens);
+  if (step.states.empty()) return on_all_tokens(step.wanted, step.sequences, step);
   const Variables states = firsts(step.states);
   const Variables hoisted = hoistable(step);
   const Variables arguments = placeholders_like(hoisted);
@@ -193,20 +194,20 @@ Variables time_major_scan(const ScanStep& step) {
 
   const Closure closure =
       close_over(joined(arguments, states), substitute(joined(step.next_states, exposed), cut), scan_rows);
-  const Variables sequences = on_all_tokens(hoisted, step.sequences, step.tokens);
-  Variables results =
-      make_node(op::scan, joined(Variables{step.offsets}, sequences, seconds(step.states), closure.captured),
-                {{"body", closure.body},
-                 {"sequences", std::ssize(sequences)},
-                 {"states", std::ssize(states)},
-                 {"reverse", int64_t{step.reverse}},
-                 {"dims", Dims{step.tokens}}});
+  const Variables sequences = on_all_tokens(hoisted, step.sequences, step);
+  const Variables captured = substitute(closure.captured, step.captured);
+  Variables results = make_node(op::scan, joined(Variables{step.offsets}, sequences, seconds(step.states), captured),
+                                {{"body", closure.body},
+                                 {"sequences", std::ssize(sequences)},
+                                 {"states", std::ssize(states)},
+                                 {"reverse", int64_t{step.reverse}},
+                                 {"dims", Dims{step.tokens}}});
 
   Replacements stacked = step.sequences;
   for (size_t i = 0; i < hoisted.size(); ++i) stacked.emplace_back(hoisted[i], sequences[i]);
   for (size_t i = 0; i < exposed.size(); ++i) stacked.emplace_back(exposed[i], results[states.size() + i]);
   results.resize(states.size());
-  return joined(results, on_all_tokens(step.wanted, stacked, step.tokens));
+  return joined(results, on_all_tokens(step.wanted, stacked, step));
 }
 
 }  // namespace weft

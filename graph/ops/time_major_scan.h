@@ -12,6 +12,7 @@ struct ScanStep {
   bool reverse = false;
   Replacements sequences;  // Each Placeholder, and its time-major values.
   Replacements states;     // Each Placeholder, and its initial value in sorted order.
+  Replacements captured;   // Each other Placeholder, and its value. The step reads nothing else but scalar Constants.
   Variables next_states;
   // Values to have for all steps: stacked if they have a row for each sequence, else summed over rows and steps.
   Variables wanted;
@@ -25,6 +26,9 @@ struct ScanStep {
 Variables time_major_scan(const ScanStep& step);
 
 Dim scan_row_count();
+bool depends_on_rows(const Dim& dim);
+// Whether the first axis, and no other, is that of the rows.
+bool has_rows(const Variable& variable);
 
 // `type` with its first axis replaced.
 Type with_rows(const Type& type, const Dim& rows);

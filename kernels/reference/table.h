@@ -42,6 +42,7 @@ Entries indexing_entries();
 Entries matmul_entries();
 Entries convolution_entries();
 Entries pooling_entries();
+Entries sequence_entries();
 
 // An operator that is not in the table is an error.
 Implementation implementation_of(const Op& op);

@@ -1,0 +1,122 @@
+#include "weft/graph/ops/scan.h"
+
+#include <algorithm>
+
+#include "weft/graph/control_primitives.h"
+#include "weft/graph/leaves.h"
+#include "weft/graph/ops/bodies.h"
+#include "weft/graph/ops/building.h"
+#include "weft/graph/ops/checks.h"
+#include "weft/graph/ops/indexing.h"
+#include "weft/graph/ops/segmentation.h"
+#include "weft/graph/ops/sorting.h"
+#include "weft/graph/ops/sources.h"
+#include "weft/graph/ops/step_rows.h"
+#include "weft/graph/ops/time_major_scan.h"
+
+namespace weft {
+namespace {
+
+// From the caller's order to the one that `op::scan` works in, and back.
+class Reordering {
+ public:
+  // `places` is the new position of each row.
+  explicit Reordering(const Variable& places)
+      : places_(places), sources_(scatter_into_zeros(arange(places.dim(0)), places, 0, places.dim(0))) {}
+
+  Variable apply(const Variable& x) const { return permuted(x, sources_, places_); }
+  Variable undo(const Variable& x) const { return permuted(x, places_, sources_); }
+
+ private:
+  Variable places_;
+  Variable sources_;
+};
+
+// `ranks` is the place of each sequence among those sorted by length.
+Variable time_major_places(const Segmentation& axis, const Variable& ranks) {
+  const Variable steps = axis.positions();
+  const Variable rows_of_steps = scatter_into_zeros(ones_like(steps), steps, 0, axis.tokens());
+  return gather(cumsum(rows_of_steps) - rows_of_steps, steps) + axis.spread(ranks);
+}
+
+Segmentation shared_axis(const Variables& inputs, Location location) {
+  const CallSite site("scan", location);
+  if (inputs.empty()) reject("expected at least one input, but got none");
+  for (const Variable& input : inputs) {
+    const Dim tokens = Segmentation(input, "each input").tokens();
+    if (tokens != inputs[0].dim(0)) reject("expected inputs on one axis, but {}", mismatch(inputs[0].dim(0), tokens));
+  }
+  return Segmentation(inputs[0]);
+}
+
+Variables for_each_sequence(Variables states, const Dim& batch, Location location) {
+  const CallSite site("scan", location);
+  for (Variable& state : states) {
+    if (state.rank() == 0 || state.dim(0) != batch) state = broadcast(state, joined({batch}, state.dims()));
+  }
+  return states;
+}
+
+Variables rows_of(const Variables& values, Location location) {
+  Variables rows;
+  for (const Variable& value : values) {
+    rows.push_back(placeholder({}, with_rows(value.type(), scan_row_count()), location));
+  }
+  return rows;
+}
+
+// The step as a function of nothing but its arguments and captured values.
+Closure closed_step(const Variables& inputs, const Variables& states, const ScanResult& stepped) {
+  checking([&] { expect_types("next states", types_of(states), types_of(stepped.states)); });
+  const Variables results = joined(stepped.states, stepped.outputs);
+  check_rows_stay_apart(results);
+  for (const Variable& output : stepped.outputs) {
+    if (!has_rows(output)) reject("expected outputs of [{}, ...], but got {}", scan_rows, output.type());
+  }
+  Closure closure = close_over(joined(inputs, states), results, scan_rows);
+  for (const Variable& captured : closure.captured) {
+    if (std::ranges::any_of(captured.dims(), depends_on_rows)) {
+      reject("the step uses {}, which belongs to the step of another scan", describe(captured.node()));
+    }
+  }
+  return closure;
+}
+
+}  // namespace
+
+ScanResult scan(const Variables& inputs, const Variables& initial_states, const StepFunction& step,
+                const ScanOptions& options, Location location) {
+  const Segmentation axis = shared_axis(inputs, location);
+  const Variables initial = for_each_sequence(initial_states, axis.batch(), location);
+  const Variables input_rows = rows_of(inputs, location);
+  const Variables state_rows = rows_of(initial, location);
+  // The call site opens after this, so that the nodes of the step point at the user's own lines.
+  const ScanResult stepped = step ? step(input_rows, state_rows) : ScanResult();
+
+  const CallSite site("scan", location);
+  const auto [body, captured] = closed_step(input_rows, state_rows, stepped);
+  const Variable ranks = argsort(argsort(axis.lengths(), 0, Order::descending));
+  const Reordering by_length(ranks);
+  const Reordering by_step(time_major_places(axis, ranks));
+
+  ScanStep sorted{.offsets = axis.offsets(), .tokens = axis.tokens(), .reverse = options.reverse};
+  auto argument = body->inputs().begin();
+  for (const Variable& input : inputs) sorted.sequences.emplace_back(*argument++, by_step.apply(input));
+  for (const Variable& state : initial) sorted.states.emplace_back(*argument++, by_length.apply(state));
+  for (const Variable& value : captured) sorted.captured.emplace_back(*argument++, value);
+  const Variables results = with_draws_by_row(body->outputs());
+  sorted.next_states = {results.begin(), results.begin() + std::ssize(initial)};
+  sorted.wanted = {results.begin() + std::ssize(initial), results.end()};
+
+  ScanResult result;
+  for (const Variable& value : time_major_scan(sorted)) {
+    if (result.states.size() < initial.size()) {
+      result.states.push_back(by_length.undo(value));
+    } else {
+      result.outputs.push_back(by_step.undo(value));
+    }
+  }
+  return result;
+}
+
+}  // namespace weft

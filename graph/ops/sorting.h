@@ -1,0 +1,28 @@
+#pragma once
+
+// Operators that depend on the order of the elements along an axis.
+
+#include <cstdint>
+
+#include "weft/graph/variable.h"
+
+namespace weft {
+
+// The sum of each element and all those before it.
+Variable cumsum(const Operand& x, int64_t axis = -1);
+
+enum class Order : uint8_t { ascending, descending };
+
+// Equal elements keep their order, and NaN is greater than any number. `argsort` gives int64 positions.
+Variable sort(const Operand& x, int64_t axis = -1, Order order = Order::ascending);
+Variable argsort(const Operand& x, int64_t axis = -1, Order order = Order::ascending);
+
+struct TopK {
+  Variable values;
+  Variable indices;  // int64
+};
+
+// The first `count` elements in descending order. More than the axis has is an error.
+TopK top_k(const Operand& x, const Dim& count, int64_t axis = -1);
+
+}  // namespace weft
