@@ -46,17 +46,17 @@ inline InputSpec tied(Shape shape) { return {.shape = std::move(shape), .choices
 class Builder {
  public:
   template <class Build>
-  Builder(Build build) {
+  Builder(const Build& build) {
     using Pointer = std::invoke_result_t<Build, const Variables&> (*)(const Variables&);
     // Lambdas that capture nothing then share one std::function, which saves most of the time to compile the table.
-    assign(std::conditional_t<std::is_convertible_v<Build, Pointer>, Pointer, Build>(build));
+    assign<std::conditional_t<std::is_convertible_v<Build, Pointer>, Pointer, Build>>(build);
   }
 
   Variables operator()(const Variables& inputs) const { return build_(inputs); }
 
  private:
   template <class Build>
-  void assign(Build build) {
+  void assign(const Build& build) {
     build_ = [build](const Variables& inputs) { return Variables{build(inputs)}; };
   }
 
