@@ -8,22 +8,20 @@
 #define HWY_TARGET_INCLUDE "weft/kernels/cpu/block_product.cpp"
 #include <hwy/foreach_target.h>
 // After foreach_target.h, which includes this file again for each instruction set.
-#include <hwy/highway.h>
+#include "weft/kernels/cpu/vector_math.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 // Six rows of sums, a row of B and an element of A fill the registers: 16 on AVX2, 32 on AVX-512 and NEON.
 constexpr size_t panel_vectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr int64_t wide_strip_rows = 6;
 
 template <class T>
-constexpr auto lanes = static_cast<int64_t>(hn::MaxLanes(hn::ScalableTag<T>()));
+constexpr auto lanes_of = static_cast<int64_t>(hn::MaxLanes(hn::ScalableTag<T>()));
 template <class T>
-constexpr int64_t panel_width = lanes<T> * panel_vectors;
+constexpr int64_t panel_width = lanes_of<T> * panel_vectors;
 
 template <class T>
 struct Strip {
@@ -44,25 +42,21 @@ HWY_NOINLINE void finish_partial(const BlockProduct<T>& product, const T* sums, 
   hn::StoreN(relu ? hn::IfThenZeroElse(hn::Lt(sum, hn::Zero(d)), sum) : sum, d, product.c + at, count);
 }
 
-// Calls `body(0)` to `body(count - 1)` with constants, so that arrays of vectors become registers.
-template <size_t count, class Body>
-HWY_INLINE void unrolled(const Body& body) {
-  if constexpr (count > 0) {
-    unrolled<count - 1>(body);
-    body(std::integral_constant<size_t, count - 1>());
-  }
-}
-
-#define WEFT_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
-
 template <class T, size_t rows, size_t vectors>
 void multiply_tile(const BlockProduct<T>& product, const Strip<T>& strip, const T* panel, int64_t column) {
   const hn::ScalableTag<T> d;
-  using Vector = hn::Vec<decltype(d)>;
+  using Lanes = hn::Vec<decltype(d)>;
   // With few sums the additions would wait for each other, so even and odd steps get their own.
   constexpr size_t chains = rows * vectors <= 4 ? 2 : 1;
-  std::array<Vector, chains * rows * vectors> sums;
+  std::array<Lanes, chains * rows * vectors> sums;
   unrolled<sums.size()>([&](auto i) WEFT_INLINE_LAMBDA { sums[i] = hn::Zero(d); });
+
+  // The lines of C arrive while the sums are made.
+  if (product.depth >= 64)
+    unrolled<rows>([&](auto row) WEFT_INLINE_LAMBDA {
+      for (size_t at = 0; at < vectors * lanes_of<T>; at += 64 / sizeof(T))
+        __builtin_prefetch(product.c + strip.c[row] + column + at, 1);
+    });
 
   const ptrdiff_t a_step = strip.a_step;
   const ptrdiff_t b_step = product.b_step;
@@ -70,12 +64,12 @@ void multiply_tile(const BlockProduct<T>& product, const Strip<T>& strip, const 
     const T* b = panel + stretch.b;
     ptrdiff_t at = stretch.a;
     const auto step = [&](auto chain) WEFT_INLINE_LAMBDA {
-      std::array<Vector, vectors> across;
-      unrolled<vectors>([&](auto v) WEFT_INLINE_LAMBDA { across[v] = hn::LoadU(d, b + v * lanes<T>); });
+      std::array<Lanes, vectors> across;
+      unrolled<vectors>([&](auto v) WEFT_INLINE_LAMBDA { across[v] = hn::LoadU(d, b + v * lanes_of<T>); });
       unrolled<rows>([&](auto row) WEFT_INLINE_LAMBDA {
-        const Vector factor = hn::Set(d, strip.a[row][at]);
+        const Lanes factor = hn::Set(d, strip.a[row][at]);
         unrolled<vectors>([&](auto v) WEFT_INLINE_LAMBDA {
-          Vector& sum = sums[(chain % chains * rows + row) * vectors + v];
+          Lanes& sum = sums[(chain % chains * rows + row) * vectors + v];
           sum = hn::MulAdd(factor, across[v], sum);
         });
       });
@@ -89,25 +83,23 @@ void multiply_tile(const BlockProduct<T>& product, const Strip<T>& strip, const 
   const auto [bias, addend, relu] = product.epilogue;
   T* const c = product.c;
   const bool accumulates = product.accumulates;
-  const bool is_ragged = column + static_cast<int64_t>(vectors) * lanes<T> > product.columns;
-  alignas(64) std::array<T, rows * lanes<T>> ragged;
+  const bool is_ragged = column + static_cast<int64_t>(vectors) * lanes_of<T> > product.columns;
+  alignas(64) std::array<T, rows * lanes_of<T>> ragged;
   unrolled<rows * vectors>([&, bias = bias, addend = addend, relu = relu](auto i) WEFT_INLINE_LAMBDA {
-    const int64_t first = column + static_cast<int64_t>(i % vectors) * lanes<T>;
+    const int64_t first = column + static_cast<int64_t>(i % vectors) * lanes_of<T>;
     const ptrdiff_t at = strip.c[i / vectors] + first;
-    Vector sum = sums[i];
+    Lanes sum = sums[i];
     if constexpr (chains == 2) sum += sums[rows * vectors + i];
-    if (i % vectors == vectors - 1 && is_ragged) return hn::Store(sum, d, &ragged[i / vectors * lanes<T>]);
+    if (i % vectors == vectors - 1 && is_ragged) return hn::Store(sum, d, &ragged[i / vectors * lanes_of<T>]);
     if (accumulates) sum += hn::LoadU(d, c + at);
     if (bias != nullptr) sum += hn::LoadU(d, bias + first);
     if (addend != nullptr) sum += hn::LoadU(d, addend + at);
     hn::StoreU(relu ? hn::IfThenZeroElse(hn::Lt(sum, hn::Zero(d)), sum) : sum, d, c + at);
   });
-  const int64_t last = column + static_cast<int64_t>(vectors - 1) * lanes<T>;
+  const int64_t last = column + static_cast<int64_t>(vectors - 1) * lanes_of<T>;
   for (size_t row = 0; is_ragged && row < rows; ++row)
-    finish_partial(product, &ragged[row * lanes<T>], strip.c[row] + last, last);
+    finish_partial(product, &ragged[row * lanes_of<T>], strip.c[row] + last, last);
 }
-
-#undef WEFT_INLINE_LAMBDA
 
 template <class T>
 using TileRoutine = void (*)(const BlockProduct<T>&, const Strip<T>&, const T*, int64_t);
@@ -145,7 +137,7 @@ void gather_strip(const BlockProduct<T>& product, Strip<T>& strip, int64_t rows,
 template <class T>
 void multiply(const BlockProduct<T>& product) {
   static constexpr auto routines = tile_routines<T>(std::make_index_sequence<max_strip_rows * panel_vectors>());
-  const int64_t most = product.columns > panel_width<T> - lanes<T> ? wide_strip_rows : max_strip_rows;
+  const int64_t most = product.columns > panel_width<T> - lanes_of<T> ? wide_strip_rows : max_strip_rows;
   Strip<T> strip;
   for (int64_t first = 0, rows = 0; first < product.rows; first += rows) {
     // The last two strips share their rows evenly, since a thin one is slow.
@@ -159,7 +151,7 @@ void multiply(const BlockProduct<T>& product) {
     if (product.strip != nullptr) gather_strip(product, strip, rows, left >= max_strip_rows);
     const T* panel = product.b;
     for (int64_t column = 0; column < product.columns; column += panel_width<T>, panel += product.b_panel) {
-      const int64_t vectors = (std::min(product.columns - column, panel_width<T>) + lanes<T> - 1) / lanes<T>;
+      const int64_t vectors = (std::min(product.columns - column, panel_width<T>) + lanes_of<T> - 1) / lanes_of<T>;
       routines[(rows - 1) * panel_vectors + vectors - 1](product, strip, panel, column);
     }
   }
@@ -219,7 +211,7 @@ void pack(T* panels, Matrix<T> b, int64_t depth, int64_t columns) {
 }
 
 template <class T>
-constexpr ProductRoutines<T> routines = {lanes<T>, panel_width<T>, multiply<T>, pack<T>};
+constexpr ProductRoutines<T> routines = {lanes_of<T>, panel_width<T>, multiply<T>, pack<T>};
 
 }  // namespace
 

@@ -1,7 +1,6 @@
 #include "weft/kernels/cpu/convolution.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "weft/graph/primitives.h"
 #include "weft/kernels/cpu/instruction_set.h"
@@ -10,24 +9,54 @@
 namespace weft::cpu {
 namespace {
 
+enum class Method : uint8_t { direct, winograd, onednn };
+
+// With fewer channels the transforms cost more than they save, and with more the weights come from too far away.
+constexpr int64_t least_winograd_channels = 16;
+constexpr int64_t max_winograd_channel_pairs = int64_t{256} * 256;
+
+// For `conv` and either of its gradients. The direct kernels take everything, float64 included; oneDNN is ahead on
+// groups, and on weights that outgrow the second-level cache.
+Method method_for(const Node& node) {
+  const Dims& weight = node.is(op::conv_weight_gradient) ? node.types[0].dims : node.inputs[1].dims();
+  const int64_t count = element_count(weight).known().value_or(0);
+  if (!gives_float32(node) || count == 0 || element_count(node.inputs[0].dims()) == 0) return Method::direct;
+  if (node.attributes.integer("groups") > 1) return Method::onednn;
+  const Window window = Window::from(node.attributes);
+  if (window.sizes == Integers{3, 3} && window.strides == Integers{1, 1} && window.dilations == Integers{1, 1} &&
+      std::min(weight[0].value(), weight[1].value()) >= least_winograd_channels &&
+      count / 9 <= max_winograd_channel_pairs) {
+    return Method::winograd;
+  }
+  return static_cast<size_t>(count) * sizeof(float) > level2_cache_bytes() ? Method::onednn : Method::direct;
+}
+
 std::unique_ptr<Kernel> make_weight_gradient(const Signature& signature, int threads) {
   const auto is_empty = [](const Layout& layout) { return element_count(layout.shape) == 0; };
-  if (prefers_onednn(signature.node) && std::ranges::none_of(signature.inputs, is_empty)) {
-    return make_onednn_weight_gradient(signature);
-  }
-  return make_direct_weight_gradient(signature, threads);
+  const Method method = std::ranges::any_of(signature.inputs, is_empty) ? Method::direct : method_for(signature.node);
+  if (method == Method::onednn) return make_onednn_weight_gradient(signature);
+  return (method == Method::winograd ? make_winograd_weight_gradient : make_direct_weight_gradient)(signature, threads);
 }
 
 const bool registered = add_kernels({{"conv_weight_gradient", make_weight_gradient, gives_wide_float}});
 
 }  // namespace
 
-bool prefers_onednn(const Node& node) {
-  const Dims& weight = node.is(op::conv_weight_gradient) ? node.types[0].dims : node.inputs[1].dims();
-  const std::optional<int64_t> count = element_count(weight).known();
-  if (!gives_float32(node) || count.value_or(0) == 0 || element_count(node.inputs[0].dims()) == 0) return false;
-  if (std::getenv("XDNN")) return true;
-  return node.attributes.integer("groups") > 1 || *count * sizeof(float) > level2_cache_bytes();
+Variable lower_conv(const Node& node, const Variables& inputs) {
+  const Method method = method_for(node);
+  if (method == Method::onednn) return lower_onednn_conv(node, inputs);
+  return (method == Method::winograd ? lower_winograd_conv : lower_direct_conv)(node, inputs);
+}
+
+Attributes conv_attributes(const Node& node) {
+  const bool is_transposed = node.is(op::conv_data_gradient);
+  const Dims& weight = node.inputs[1].dims();
+  Dims work = is_transposed ? node.inputs[0].dims() : node.types[0].dims;
+  work.insert(work.end(), weight.begin() + 1, weight.end());
+  Attributes attributes = node.attributes;
+  return attributes.set("dims", node.types[0].dims)
+      .set("transposed", int64_t{is_transposed})
+      .set("multiply_adds", work);
 }
 
 }  // namespace weft::cpu

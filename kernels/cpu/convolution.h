@@ -1,6 +1,6 @@
 #pragma once
 
-// Internal: the choice among the implementations of convolution.
+// Internal: the implementations of convolution, and the choice among them.
 
 #include <memory>
 
@@ -8,11 +8,18 @@
 
 namespace weft::cpu {
 
-// For `conv` and either of its gradients. oneDNN has the grouped and the large ones; Weft's direct kernels have
-// float64, and the layers whose weights fit the second-level cache.
-bool prefers_onednn(const Node& node);
+// Each lowers a `conv` or `conv_data_gradient` node on new inputs. The first picks among the others.
+Variable lower_conv(const Node& node, const Variables& inputs);
+Variable lower_direct_conv(const Node& node, const Variables& inputs);
+Variable lower_winograd_conv(const Node& node, const Variables& inputs);
+Variable lower_onednn_conv(const Node& node, const Variables& inputs);
 
+// The attributes of the lowered node.
+Attributes conv_attributes(const Node& node);
+
+std::unique_ptr<Kernel> make_direct_conv(const Signature& signature, int threads);
 std::unique_ptr<Kernel> make_direct_weight_gradient(const Signature& signature, int threads);
+std::unique_ptr<Kernel> make_winograd_weight_gradient(const Signature& signature, int threads);
 std::unique_ptr<Kernel> make_onednn_weight_gradient(const Signature& signature);
 
 }  // namespace weft::cpu

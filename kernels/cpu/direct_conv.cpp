@@ -6,6 +6,7 @@
 
 #include "weft/graph/passes/patterns.h"
 #include "weft/graph/primitives.h"
+#include "weft/kernels/cpu/convolution.h"
 #include "weft/kernels/cpu/instruction_set.h"
 #include "weft/kernels/cpu/kernel_table.h"
 #include "weft/kernels/cpu/operators.h"
@@ -194,9 +195,13 @@ class DirectConv final : public Kernel {
   int parts_ = 1;
 };
 
-const bool registered = add_kernels({{"cpu.direct_conv", by_float_type<DirectConv>}});
+const bool registered = add_kernels({{"cpu.direct_conv", make_direct_conv}});
 
 }  // namespace
+
+std::unique_ptr<Kernel> make_direct_conv(const Signature& signature, int threads) {
+  return by_float_type<DirectConv>(signature, threads);
+}
 
 Variable lower_direct_conv(const Node& node, const Variables& inputs) {
   const Dims& dims = inputs[1].dims();

@@ -25,6 +25,10 @@ std::optional<Variables> widen(const std::shared_ptr<const Node>& node, Variable
   return Variables{converted(rebuild(node, inputs)[0], node->types[0].dtype)};
 }
 
+bool has_epilogue(const Node& node) {
+  return node.is(product) || node.is(direct_conv) || node.is(winograd_conv) || node.is(onednn_conv);
+}
+
 class Lowering {
  public:
   explicit Lowering(const Graph& graph) : uses_(count_uses(graph)) {
@@ -35,9 +39,7 @@ class Lowering {
     if (node->types[0].dtype != f32 && node->types[0].dtype != f64) return std::nullopt;
     Variable result;
     if (node->is(op::matmul)) result = lower_matmul(*node, inputs, is_reused(node->inputs[1]));
-    if (node->is(op::conv) || node->is(op::conv_data_gradient)) {
-      result = prefers_onednn(*node) ? lower_onednn_conv(*node, inputs) : lower_direct_conv(*node, inputs);
-    }
+    if (node->is(op::conv) || node->is(op::conv_data_gradient)) result = lower_conv(*node, inputs);
     if (node->op->scalar == ScalarOp::relu && takes_more(*node, inputs, 0) && !inputs[0].node().is(onednn_conv)) {
       result = extended(inputs[0], "relu");
     }
@@ -58,8 +60,8 @@ class Lowering {
 
   bool takes_more(const Node& reader, const Variables& inputs, size_t side) const {
     const Node& source = inputs[side].node();
-    return (source.is(product) || source.is(direct_conv) || source.is(onednn_conv)) && !source.attributes.has("relu") &&
-           uses_.at(reader.inputs[side]) == 1 && inputs[side].dims() == reader.types[0].dims;
+    return has_epilogue(source) && !source.attributes.has("relu") && uses_.at(reader.inputs[side]) == 1 &&
+           inputs[side].dims() == reader.types[0].dims;
   }
 
   static Variable extended(const Variable& result, std::string_view part, const Variables& operands = {}) {
@@ -67,7 +69,7 @@ class Lowering {
     Variables inputs = node.inputs;
     inputs.insert(inputs.end(), operands.begin(), operands.end());
     Attributes attributes = node.attributes;
-    return apply(*node.op, inputs, attributes.set(part, int64_t{1}));
+    return apply(*node.op, inputs, attributes.set(part, std::ssize(node.inputs)));
   }
 
   Variable with_term(const Variable& result, const Variable& term, const Variable& original_term) const {

@@ -138,7 +138,7 @@ auto reporting_errors(const Work& work) {
 }
 
 Descriptor packed_layout(const Node& node) {
-  const std::string blob = node.attributes.text("layout");
+  const Integers& blob = node.attributes.integers("layout");
   return Descriptor(std::vector<uint8_t>(blob.begin(), blob.end()));
 }
 
@@ -232,7 +232,7 @@ Variable lower_onednn_conv(const Node& node, const Variables& inputs) {
     return is_forward ? problem.forward().weights_desc() : problem.data_gradient().weights_desc();
   });
   const std::vector<uint8_t> bytes = layout.get_blob();
-  const std::string blob(bytes.begin(), bytes.end());
+  const Integers blob(bytes.begin(), bytes.end());
   const Dims packed = {ceil_div(static_cast<int64_t>(layout.get_size()), sizeof(float))};
   const Variable weight = apply(pack_onednn_weight, {inputs[1]}, {{"dims", packed}, {"layout", blob}});
   return apply(onednn_conv, {inputs[0], weight}, conv_attributes(node).set("layout", blob));

@@ -15,10 +15,11 @@ extern const Op& pack_matrix;
 // (weight) with the attributes of its convolution: the layout that oneDNN reads.
 extern const Op& pack_onednn_weight;
 
-// These take (x, weight, bias if any, addend if any) {bias, addend, relu}: see Epilogue.
-extern const Op& product;      // {packed}: a matmul.
-extern const Op& direct_conv;  // {window, groups, transposed}: `conv`, or `conv_data_gradient` if transposed.
-extern const Op& onednn_conv;  // The same, without `relu`.
+// These take (x, weight), and may have an Epilogue: {relu}, and {bias, addend}, each the index of a further input.
+extern const Op& product;        // {packed}: a matmul.
+extern const Op& direct_conv;    // {window, groups, transposed}: `conv`, or `conv_data_gradient` if transposed.
+extern const Op& winograd_conv;  // The same, with the transformed weight as a third input.
+extern const Op& onednn_conv;    // Like `direct_conv`, without `relu`.
 
 // Where an operator's inputs hold its epilogue.
 struct EpilogueInputs {
@@ -37,12 +38,7 @@ struct EpilogueInputs {
 
 Variable packed_matrix(const Variable& b);
 
-// Each lowers a float32 or float64 node on new inputs.
+// Lowers a float32 or float64 node on new inputs.
 Variable lower_matmul(const Node& node, const Variables& inputs, bool prepacks);
-Variable lower_direct_conv(const Node& node, const Variables& inputs);
-Variable lower_onednn_conv(const Node& node, const Variables& inputs);
-
-// The attributes of a lowered `conv` or `conv_data_gradient`.
-Attributes conv_attributes(const Node& node);
 
 }  // namespace weft::cpu

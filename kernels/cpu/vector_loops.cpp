@@ -72,7 +72,6 @@ void cast_bytes(void* result, const void* a, const void* /*b*/, const void* /*c*
 HWY_INLINE Vector same(Vector x) { return x; }
 HWY_INLINE Vector negate(Vector x) { return hn::Neg(x); }
 HWY_INLINE Vector abs(Vector x) { return hn::Abs(x); }
-HWY_INLINE Vector relu(Vector x) { return hn::IfThenZeroElse(hn::Lt(x, splat(0)), x); }
 HWY_INLINE Vector floor(Vector x) { return hn::Floor(x); }
 HWY_INLINE Vector ceil(Vector x) { return hn::Ceil(x); }
 HWY_INLINE Vector round(Vector x) { return hn::Round(x); }

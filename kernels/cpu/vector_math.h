@@ -11,6 +11,9 @@
 
 #include <array>
 #include <numbers>
+#include <type_traits>
+
+#define WEFT_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
@@ -23,6 +26,15 @@ inline constexpr Floats floats;
 inline constexpr size_t lanes = hn::MaxLanes(floats);
 
 HWY_INLINE Vector splat(float value) { return hn::Set(floats, value); }
+
+// Calls `body(0)` to `body(count - 1)` with constants, so that arrays of vectors become registers.
+template <size_t count, class Body>
+HWY_INLINE void unrolled(const Body& body) {
+  if constexpr (count > 0) {
+    unrolled<count - 1>(body);
+    body(std::integral_constant<size_t, count - 1>());
+  }
+}
 
 // One vector's worth of an array, or what is left of it. Missing lanes read as `fill`.
 template <bool is_whole>
@@ -82,6 +94,8 @@ HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::IfThenElse(hn::Or(hn:
 HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b); }
 HWY_INLINE Vector at_most(Vector x, float limit) { return hn::IfThenElse(hn::Gt(x, splat(limit)), splat(limit), x); }
 HWY_INLINE Vector at_least(Vector x, float limit) { return hn::IfThenElse(hn::Lt(x, splat(limit)), splat(limit), x); }
+
+HWY_INLINE Vector relu(Vector x) { return hn::IfThenZeroElse(hn::Lt(x, splat(0)), x); }
 
 // e^x as 2^n * (1 + excess), from the Taylor series on |x - n ln 2| <= ln 2 / 2.
 struct Exponential {

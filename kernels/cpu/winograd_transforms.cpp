@@ -1,0 +1,134 @@
+#include "weft/kernels/cpu/winograd_transforms.h"
+
+#include <array>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "weft/kernels/cpu/winograd_transforms.cpp"
+#include <hwy/foreach_target.h>
+// After foreach_target.h, which includes this file again for each instruction set.
+#include "weft/kernels/cpu/vector_math.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr ptrdiff_t outside = -1;
+using Four = std::array<Vector, 4>;
+using Two = std::array<Vector, 2>;
+
+// Calls `body(offsets, row)` for each tile, with the offsets of its `side` x `side` pixels and its rows in the planes.
+template <int64_t side, class Body>
+HWY_INLINE void for_tiles(const TiledImages& layout, Range tiles, Planes planes, const Body& body) {
+  int64_t across = tiles.begin % layout.tiles_across;
+  int64_t down = tiles.begin / layout.tiles_across % layout.tiles_down;
+  int64_t image = tiles.begin / layout.tiles_across / layout.tiles_down;
+  for (int64_t tile = 0; tile < tiles.size(); ++tile) {
+    const int64_t top = layout.top + 2 * down;
+    const int64_t left = layout.left + 2 * across;
+    const ptrdiff_t corner = ((image * layout.height + top) * layout.width + left) * layout.channels;
+    std::array<ptrdiff_t, side * side> offsets;
+    unrolled<side * side>([&](auto i) WEFT_INLINE_LAMBDA {
+      constexpr int64_t row = i / side;
+      constexpr int64_t column = i % side;
+      const bool is_inside = static_cast<uint64_t>(top + row) < static_cast<uint64_t>(layout.height) &&
+                             static_cast<uint64_t>(left + column) < static_cast<uint64_t>(layout.width);
+      offsets[i] = is_inside ? corner + (row * layout.width + column) * layout.channels : outside;
+    });
+    body(offsets, planes.data + tile * planes.row);
+    if (++across < layout.tiles_across) continue;
+    across = 0;
+    if (++down < layout.tiles_down) continue;
+    down = 0;
+    ++image;
+  }
+}
+
+// The one-dimensional transforms: B^T, A and A^T.
+HWY_INLINE Four spread(const Four& x) { return {x[0] - x[2], x[1] + x[2], x[2] - x[1], x[1] - x[3]}; }
+HWY_INLINE Four spread(const Two& dy) { return {dy[0], dy[0] + dy[1], dy[0] - dy[1], hn::Neg(dy[1])}; }
+HWY_INLINE Two collect(const Four& m) { return {m[0] + m[1] + m[2], m[1] - m[2] - m[3]}; }
+
+template <int64_t side>
+HWY_INLINE void spread_tiles(const TiledImages& layout, const float* images, const float* zeros, Range tiles,
+                             Planes planes) {
+  for_tiles<side>(layout, tiles, planes, [&](const auto& offsets, float* row) WEFT_INLINE_LAMBDA {
+    std::array<const float*, side * side> pixels;
+    unrolled<side * side>([&](auto i)
+                              WEFT_INLINE_LAMBDA { pixels[i] = offsets[i] == outside ? zeros : images + offsets[i]; });
+    for_chunks(layout.channels, [&](auto chunk) WEFT_INLINE_LAMBDA {
+      std::array<Four, side> lines;
+      std::array<Vector, side> line;
+      unrolled<side>([&](auto i) WEFT_INLINE_LAMBDA {
+        unrolled<side>([&](auto j) WEFT_INLINE_LAMBDA { line[j] = chunk.load(pixels[i * side + j]); });
+        lines[i] = spread(line);
+      });
+      unrolled<4>([&](auto j) WEFT_INLINE_LAMBDA {
+        unrolled<side>([&](auto i) WEFT_INLINE_LAMBDA { line[i] = lines[i][j]; });
+        const Four column = spread(line);
+        unrolled<4>([&](auto i) WEFT_INLINE_LAMBDA {
+          hn::Store(column[i], floats, row + (i * 4 + j) * planes.plane + chunk.at);
+        });
+      });
+    });
+  });
+}
+
+}  // namespace
+
+void spread_inputs(const TiledImages& layout, const float* x, const float* zeros, Range tiles, Planes planes) {
+  spread_tiles<4>(layout, x, zeros, tiles, planes);
+}
+
+void spread_gradients(const TiledImages& layout, const float* dy, const float* zeros, Range tiles, Planes planes) {
+  spread_tiles<2>(layout, dy, zeros, tiles, planes);
+}
+
+bool collect_results(const TiledImages& layout, Planes planes, Range tiles, Epilogue<float> epilogue, float* y) {
+  Vector witness = splat(0);  // NaN from the first value that is not finite.
+  for_tiles<2>(layout, tiles, planes, [&](const auto& offsets, const float* row) WEFT_INLINE_LAMBDA {
+    for_chunks(layout.channels, [&](auto chunk) WEFT_INLINE_LAMBDA {
+      std::array<Two, 4> lines;
+      unrolled<4>([&](auto i) WEFT_INLINE_LAMBDA {
+        Four line;
+        unrolled<4>([&](auto j) WEFT_INLINE_LAMBDA { line[j] = chunk.load(row + (i * 4 + j) * planes.plane); });
+        lines[i] = collect(line);
+      });
+      unrolled<4>([&](auto pixel) WEFT_INLINE_LAMBDA {
+        if (offsets[pixel] == outside) return;
+        constexpr size_t j = pixel % 2;
+        Vector value = collect({lines[0][j], lines[1][j], lines[2][j], lines[3][j]})[pixel / 2];
+        witness = hn::Or(witness, value - value);
+        if (epilogue.bias != nullptr) value += chunk.load(epilogue.bias);
+        if (epilogue.addend != nullptr) value += chunk.load(epilogue.addend + offsets[pixel]);
+        chunk.store(epilogue.relu ? relu(value) : value, y + offsets[pixel]);
+      });
+    });
+  });
+  return hn::AllFalse(floats, hn::IsNaN(witness));
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::cpu {
+
+HWY_EXPORT(spread_inputs);
+HWY_EXPORT(spread_gradients);
+HWY_EXPORT(collect_results);
+
+void transform_inputs(const TiledImages& layout, const float* x, const float* zeros, Range tiles, Planes planes) {
+  HWY_DYNAMIC_DISPATCH(spread_inputs)(layout, x, zeros, tiles, planes);
+}
+
+void transform_gradients(const TiledImages& layout, const float* dy, const float* zeros, Range tiles, Planes planes) {
+  HWY_DYNAMIC_DISPATCH(spread_gradients)(layout, dy, zeros, tiles, planes);
+}
+
+bool transform_results(const TiledImages& layout, Planes planes, Range tiles, const Epilogue<float>& epilogue,
+                       float* y) {
+  return HWY_DYNAMIC_DISPATCH(collect_results)(layout, planes, tiles, epilogue, y);
+}
+
+}  // namespace weft::cpu
+#endif
