@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "weft/graph/alignment_primitives.h"
 #include "weft/graph/ops/building.h"
 #include "weft/graph/primitives.h"
 #include "weft/graph/region.h"
@@ -28,6 +29,16 @@ double operations_of(const Region& region) {
   return static_cast<double>(computed + reduced);
 }
 
+// Only the token counts are known here, so the sequences are taken to be of equal length.
+double flops_of_attention(const Node& node, const Bindings& bindings) {
+  const Variable& q = node.inputs[0];
+  const Variable& v = node.inputs[2];
+  const Dim products = node.is(op::attention) ? q.dim(2) + v.dim(2) : q.dim(2) * 3 + v.dim(2) * 2;
+  const double batch = std::max(1.0, product_of({node.inputs[3].dim(0) - 1}, bindings));
+  const double share = node.attributes.integer("causal") != 0 ? 0.5 : 1;
+  return 2 * share * product_of({q.dim(0), v.dim(0), q.dim(1), products}, bindings) / batch;
+}
+
 double flops_of_decomposition(const Node& node, const Bindings& bindings) {
   double flops = 0;
   for (const auto& part : nodes_since(node.op->decompose(node), node.id)) flops += flops_of(*part, bindings);
@@ -49,6 +60,7 @@ double flops_of(const Node& node, const Bindings& bindings) {
   if (node.is(op::conv)) return convolution(output, input(1));
   if (node.is(op::conv_data_gradient)) return convolution(input(0), input(1));
   if (node.is(op::conv_weight_gradient)) return convolution(input(1), output);
+  if (node.is(op::attention) || node.is(op::attention_gradient)) return flops_of_attention(node, bindings);
   if (node.is(op::pool)) return count(output) * window();
   if (node.is(op::pool_gradient)) return count(input(0)) * window();
   if (node.is(op::reduce) || node.is(op::scatter_add)) return count(input(0));

@@ -5,6 +5,8 @@
 // A sparse Input is an `input` with the attribute {sparse}, and graphs use it like any other. Compiling swaps it for
 // three dense arrays, so a backend sees only the composites below, and needs no kernel for them.
 
+#include <optional>
+
 #include "weft/graph/node.h"
 
 namespace weft {
@@ -28,5 +30,18 @@ extern const Op& put_rows;
 
 // The number of entries that a sparse Input stores in a run.
 Dim entry_count(const Variable& input);
+
+// A matrix as three vectors, with an element for each stored entry.
+struct SparseEntries {
+  Variable values;
+  Variable rows;
+  Variable columns;
+};
+
+// The entries of `x`, if it is a sparse Input or comes from one by names, casts, transposes and reordered rows.
+std::optional<SparseEntries> entries_of(const Variable& x);
+
+// The product of `b` with the matrix of `height` rows that has these entries.
+Variable sparse_product(const SparseEntries& entries, const Dim& height, const Variable& b);
 
 }  // namespace weft

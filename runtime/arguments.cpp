@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "weft/graph/control_primitives.h"
+#include "weft/graph/ops/sparse.h"
+#include "weft/graph/sparse_primitives.h"
 #include "weft/tensor/text.h"
 
 namespace weft {
@@ -20,6 +22,17 @@ const Tensor& tensor_for(const Variable& input, const Value& value, bool wants_s
     fail("input \"{}\": expected a plain {}, got sequences", input.name(), input.type());
   }
   return value.data();
+}
+
+// From the last, so that earlier places stay.
+void split_sparse(const Variables& inputs, RunArguments& arguments) {
+  for (size_t i = inputs.size(); i-- > 0;) {
+    if (!is_sparse(inputs[i])) continue;
+    const auto [values, columns, row_offsets] = arguments.tensors[i].to_sparse().sparse_parts();
+    arguments.bindings.set(to_string(entry_count(inputs[i])), values.size());
+    arguments.tensors[i] = values;
+    arguments.tensors.insert(arguments.tensors.begin() + static_cast<ptrdiff_t>(i) + 1, {columns, row_offsets});
+  }
 }
 
 }  // namespace
@@ -59,6 +72,7 @@ RunArguments check_arguments(const Compiled& compiled, const Values& values) {
     const std::string meaning = expected == inputs[i].type() ? "" : text(", which is {} here", expected);
     fail("input \"{}\": expected {}{}, got {}", inputs[i].name(), inputs[i].type(), meaning, given);
   }
+  split_sparse(inputs, arguments);
   for (const Tensor* tensor : offsets) arguments.tensors.push_back(*tensor);
   return arguments;
 }

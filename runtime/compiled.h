@@ -11,6 +11,7 @@
 namespace weft {
 
 // The plan's inputs are the Function's, then the offsets of each sequence axis, then the random key if it is used.
+// A sparse Input is three: its values, columns and row offsets.
 // Its outputs are the Function's, then the offsets of those that are sequences.
 struct Compiled {
   Function function;

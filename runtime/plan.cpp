@@ -13,6 +13,7 @@ std::string step_text(const Step& step) {
   for (const Place& output : step.outputs)
     line += text("{}b{} {}", line.empty() ? "" : ", ", output.buffer, output.type);
   line += text(" = {}", node.op->name);
+  if (!node.name.empty()) line += text(" \"{}\"", node.name);
   if (node.is(op::fused)) line += text("<{}>", node.attributes.region());
   for (size_t i = 0; i < step.inputs.size(); ++i) line += text("{}b{}", i == 0 ? " " : ", ", step.inputs[i].buffer);
   return line;

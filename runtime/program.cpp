@@ -5,6 +5,7 @@
 
 #include "weft/graph/control_primitives.h"
 #include "weft/graph/leaves.h"
+#include "weft/graph/passes/lower_sparse.h"
 #include "weft/graph/passes/specialize.h"
 #include "weft/graph/primitives.h"
 #include "weft/runtime/compiled.h"
@@ -83,7 +84,7 @@ Program::Program(const Function& function, const CompileOptions& options) {
   }
   graph = specialize(graph, options.mode);
   check_leaves(graph);
-  compiled.plan = compile(with_implicit_inputs(graph, compiled), options);
+  compiled.plan = compile(with_implicit_inputs(lower_sparse(graph), compiled), options);
   compiled_ = std::make_shared<const Compiled>(std::move(compiled));
 }
 

@@ -6,6 +6,7 @@
 #include "weft/graph/control_primitives.h"
 #include "weft/graph/passes/region_builder.h"
 #include "weft/graph/primitives.h"
+#include "weft/graph/sparse_primitives.h"
 
 namespace weft {
 namespace {
@@ -14,9 +15,11 @@ bool has_kernel(const std::shared_ptr<const Node>& node) {
   return Variable(node).kind() == Variable::Kind::output && !is_view(*node) && !node->is(op::concat);
 }
 
+bool can_overwrite_input(const Node& node) { return node.is(op::fused) || node.is(op::put_rows); }
+
 // Only indices, lengths and conditions can be wrong in a way that shows in the run.
 bool can_fail(const Node& node) {
-  return !node.is(op::fused) &&
+  return !node.is(op::fused) && !node.is(op::put_rows) &&
          std::ranges::any_of(node.inputs, [](const Variable& input) { return !is_floating(input.dtype()); });
 }
 
@@ -42,8 +45,9 @@ View Schedule::view_of(const Variable& variable) const {
 bool Schedule::reads_in_step(const Node& node, const Variable& base) const {
   return std::ranges::all_of(node.inputs, [&](const Variable& input) {
     const View view = view_of(input);
-    return view.base != base ||
-           (node.is(op::fused) && view.is_whole() && element_count(view.dims) == element_count(node.attributes.dims()));
+    if (view.base != base) return true;
+    if (node.is(op::put_rows)) return view.is_whole() && &input == node.inputs.data();
+    return node.is(op::fused) && view.is_whole() && element_count(view.dims) == element_count(node.attributes.dims());
   });
 }
 
@@ -73,7 +77,7 @@ void Schedule::defer_updates(const Graph& graph) {
     for (const Variable& part : node->inputs) deferred.erase(&part.node());
   }
   std::ranges::stable_partition(
-      kernels_, [&](const auto& node) { return !node->is(op::fused) || !deferred.contains(node.get()); });
+      kernels_, [&](const auto& node) { return !can_overwrite_input(*node) || !deferred.contains(node.get()); });
 }
 
 void Schedule::advance_invariants(const Graph& graph) {

@@ -3,9 +3,12 @@
 #include <limits>
 
 #include "weft/graph/node.h"
+#include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/math.h"
+#include "weft/graph/sparse_primitives.h"
 #include "weft/tensor/text.h"
 #include "weft/training/state.h"
+#include "weft/training/used_rows.h"
 
 namespace weft {
 namespace {
@@ -15,20 +18,32 @@ void check_range(std::string_view option, double value, double limit = std::nume
   if (!is_inside) fail("{} must be in [0, {}), but is {}", option, limit, value);
 }
 
-// A Parameter and its gradient, with any weight decay, in the dtype that the update is computed in.
+// A Parameter, or in a lazy update its used rows, with the gradient and any weight decay, in the dtype that the update
+// is computed in.
 struct Descent {
-  Descent(const Variable& parameter, const Variable& loss_gradient, double weight_decay)
-      : parameter(parameter), dtype(arithmetic_type(parameter.dtype())), gradient(cast(loss_gradient, dtype)) {
-    if (weight_decay != 0) gradient = gradient + weight_decay * cast(parameter, dtype);
+  template <class Options>
+  Descent(const Variable& parameter, const Variable& loss_gradient, const Options& options)
+      : parameter(parameter),
+        dtype(arithmetic_type(parameter.dtype())),
+        rows(options.lazy ? used_rows(loss_gradient) : std::nullopt),
+        gradient(cast(rows ? rows->gradient : loss_gradient, dtype)),
+        value(cast(read(parameter), dtype)) {
+    if (options.weight_decay != 0) gradient = gradient + options.weight_decay * value;
   }
 
-  Update subtract(const Variable& change) const {
-    return {parameter, cast(cast(parameter, dtype) - change, parameter.dtype())};
+  // Of the Parameter, or of state in its shape.
+  Variable read(const Variable& state) const { return rows ? gather(state, rows->indices) : state; }
+  Update write(const Variable& state, const Variable& next) const {
+    return {state, rows ? apply(op::put_rows, {state, rows->indices, next}) : next};
   }
+
+  Update subtract(const Variable& change) const { return write(parameter, cast(value - change, parameter.dtype())); }
 
   Variable parameter;
   DType dtype;
+  std::optional<UsedRows> rows;
   Variable gradient;
+  Variable value;
 };
 
 std::vector<Update> sgd_updates(const SgdOptions& options, const Variables& parameters, const Variables& gradients,
@@ -36,12 +51,12 @@ std::vector<Update> sgd_updates(const SgdOptions& options, const Variables& para
   const CallSite site("sgd", Location::current());
   std::vector<Update> updates;
   for (size_t i = 0; i < parameters.size(); ++i) {
-    const Descent descent(parameters[i], gradients[i], options.weight_decay);
+    const Descent descent(parameters[i], gradients[i], options);
     Variable direction = descent.gradient;
     if (options.momentum != 0) {
       const Variable velocity = optimizer_state(parameters[i], "velocity");
-      const Variable next_velocity = options.momentum * velocity + descent.gradient;
-      updates.push_back({velocity, next_velocity});
+      const Variable next_velocity = options.momentum * descent.read(velocity) + descent.gradient;
+      updates.push_back(descent.write(velocity, next_velocity));
       direction = options.nesterov ? descent.gradient + options.momentum * next_velocity : next_velocity;
     }
     updates.push_back(descent.subtract(cast(rate, descent.dtype) * direction));
@@ -60,14 +75,16 @@ std::vector<Update> adam_updates(const AdamOptions& options, const Variables& pa
 
   std::vector<Update> updates = {{steps_done, step}};
   for (size_t i = 0; i < parameters.size(); ++i) {
-    const Descent descent(parameters[i], gradients[i], options.weight_decay);
+    const Descent descent(parameters[i], gradients[i], options);
     const Variable first = optimizer_state(parameters[i], "first_moment");
     const Variable second = optimizer_state(parameters[i], "second_moment");
-    const Variable next_first = first + (1 - options.beta1) * (descent.gradient - first);
-    const Variable next_second = options.beta2 * second + (1 - options.beta2) * descent.gradient * descent.gradient;
+    const Variable old_first = descent.read(first);
+    const Variable next_first = old_first + (1 - options.beta1) * (descent.gradient - old_first);
+    const Variable next_second =
+        options.beta2 * descent.read(second) + (1 - options.beta2) * descent.gradient * descent.gradient;
     const Variable denominator = sqrt(next_second) * cast(root_correction, descent.dtype) + options.epsilon;
-    updates.push_back({first, next_first});
-    updates.push_back({second, next_second});
+    updates.push_back(descent.write(first, next_first));
+    updates.push_back(descent.write(second, next_second));
     updates.push_back(descent.subtract(cast(step_size, descent.dtype) * next_first / denominator));
   }
   return updates;

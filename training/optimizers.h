@@ -22,11 +22,16 @@ struct Optimizer {
 // They are float32 for a Parameter of 16 bits.
 Variable optimizer_state(const Variable& parameter, std::string_view name);
 
+// Lazy updates: a matrix that the loss reads only by rows, as an embedding or through a sparse Input, has just the rows
+// that a batch uses read and written. The others get no weight decay and no momentum. Other Parameters are updated as
+// ever, and so is one whose gradient has been transformed by more than a scalar factor.
+
 struct SgdOptions {
   double rate = 0.01;
   double momentum = 0;
   bool nesterov = false;
   double weight_decay = 0;  // Times the Parameter, added to its gradient.
+  bool lazy = false;        // See "Lazy updates" above.
 };
 
 // The arithmetic of `torch.optim.SGD`. An option out of its range is an error.
@@ -38,6 +43,7 @@ struct AdamOptions {
   double beta2 = 0.999;
   double epsilon = 1e-8;
   double weight_decay = 0;  // Times the Parameter, added to its gradient.
+  bool lazy = false;        // See "Lazy updates" above.
 };
 
 // The arithmetic of `torch.optim.Adam`. An option out of its range is an error.

@@ -13,6 +13,7 @@
 #include "weft/graph/ops/matmul.h"
 #include "weft/graph/ops/normalization.h"
 #include "weft/graph/ops/sources.h"
+#include "weft/graph/ops/sparse.h"
 #include "weft/graph/ops/window.h"
 #include "weft/graph/symbol.h"
 #include "weft/tensor/philox.h"
@@ -126,8 +127,8 @@ Layer embedding(int64_t count, int64_t width, const EmbeddingOptions& options) {
     return Declarations{
         {"weight", {options.dtype, {count, width}}, options.weight_initializer.value_or(init::normal())}};
   };
-  return parameterized("embedding", declare, [](const Variable& indices, const Variables& parameters) {
-    return gather(parameters[0], indices);
+  return parameterized("embedding", declare, [](const Variable& x, const Variables& parameters) {
+    return is_sparse(x) ? matmul(x, parameters[0]) : gather(parameters[0], x);
   });
 }
 

@@ -44,7 +44,8 @@ struct EmbeddingOptions {
   std::optional<Initializer> weight_initializer;  // By default standard normal.
 };
 
-// Integers [...] in [0, count) to [..., width]: rows of "weight" [count, width].
+// Integers [...] in [0, count) to [..., width]: rows of "weight" [count, width]. A sparse Input
+// [rows, count] gives the sums of those rows, weighted by its values.
 Layer embedding(int64_t count, int64_t width, const EmbeddingOptions& options = {});
 
 struct BatchNormOptions {

@@ -100,7 +100,7 @@ Variables second_derivatives(const Backward& backward) {
 
 Dims leading_dims(const Variable& x) { return dims_between(x.dims(), 0, x.rank() - 1); }
 
-Variable offsets_of(const Variable& x, std::string_view role) {
+Variable sequence_offsets(const Variable& x, std::string_view role) {
   const Variable offsets = find_offsets(x);
   if (x.rank() != (offsets ? 2 : 3)) {
     reject("expected {} to be packed [tokens, width] or plain [batch, time, width], but got {}", role, x.type());
@@ -139,8 +139,8 @@ Dim paired_batch(const Variable& offsets, const Variable& other_offsets) {
 Variable attention(const Operand& queries, const Variable& keys, const Variable& values,
                    const AttentionOptions& options) {
   const CallSite site("attention", queries);
-  const Variable query_offsets = offsets_of(queries, "the queries");
-  const Variable key_offsets = offsets_of(keys, "the keys");
+  const Variable query_offsets = sequence_offsets(queries, "the queries");
+  const Variable key_offsets = sequence_offsets(keys, "the keys");
   checking([&] {
     expect_type(keys, {queries.dtype(), joined(leading_dims(keys), {queries.dim(-1)})}, "the keys");
     expect_rank(values, keys.rank(), "the values");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "weft/graph/alignment_primitives.h"
 #include "weft/graph/passes/patterns.h"
 #include "weft/graph/primitives.h"
 #include "weft/kernels/cpu/convolution.h"
@@ -16,13 +17,18 @@ bool is_half(DType dtype) { return arithmetic_type(dtype) != dtype; }
 Variable converted(const Variable& x, DType dtype) { return apply(op_of(ScalarOp::cast), {x}, {{"dtype", dtype}}); }
 
 std::optional<Variables> widen(const std::shared_ptr<const Node>& node, Variables inputs) {
-  const auto sums = {&op::matmul, &op::conv,          &op::conv_data_gradient, &op::conv_weight_gradient,
-                     &op::pool,   &op::pool_gradient, &op::scatter_add};
+  const auto sums = {
+      &op::matmul,        &op::conv,        &op::conv_data_gradient, &op::conv_weight_gradient, &op::pool,
+      &op::pool_gradient, &op::scatter_add, &op::attention,          &op::attention_gradient};
   if (!is_half(node->types[0].dtype) || std::ranges::count(sums, node->op) == 0) return std::nullopt;
   for (Variable& input : inputs) {
     if (is_half(input.dtype())) input = converted(input, f32);
   }
-  return Variables{converted(rebuild(node, inputs)[0], node->types[0].dtype)};
+  Variables outputs = rebuild(node, inputs);
+  for (Variable& output : outputs) {
+    if (const DType dtype = node->types[output.index()].dtype; dtype != f32) output = converted(output, dtype);
+  }
+  return outputs;
 }
 
 bool has_epilogue(const Node& node) {

@@ -10,8 +10,9 @@ Implementation implementation_of(const Op& op) {
   // Never destroyed, so that the destructors of other statics can still evaluate.
   static const auto* const table = [] {
     auto* all = new std::unordered_map<const Op*, Implementation>;
-    for (const auto family : {source_entries, view_entries, elementwise_entries, reduction_entries, indexing_entries,
-                              matmul_entries, convolution_entries, pooling_entries, sequence_entries}) {
+    for (const auto family :
+         {source_entries, view_entries, elementwise_entries, reduction_entries, indexing_entries, matmul_entries,
+          convolution_entries, pooling_entries, sequence_entries, attention_entries, alignment_entries}) {
       for (const Entry& entry : family()) all->emplace(entry.op, entry.implementation);
     }
     return all;

@@ -43,6 +43,8 @@ Entries matmul_entries();
 Entries convolution_entries();
 Entries pooling_entries();
 Entries sequence_entries();
+Entries attention_entries();
+Entries alignment_entries();
 
 // An operator that is not in the table is an error.
 Implementation implementation_of(const Op& op);
