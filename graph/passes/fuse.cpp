@@ -41,7 +41,9 @@ class Fusion {
       if (nodes_[n]->is(op::reduce)) groups_[n].reduced_axes = nodes_[n]->attributes.integers("axes");
     }
     link_nodes();
-    for (const Update& update : graph.updates) updates_.insert(place_of(update.next));
+    for (const Update& update : graph.updates) {
+      if (update.state.kind() == Variable::Kind::parameter) updates_.insert(place_of(update.next));
+    }
     absorb_producers();
     join_producers();
     join_ends();
@@ -144,7 +146,7 @@ class Fusion {
       if (leaders_[leader] != leader) continue;
       size_t level = 0;
       std::vector<size_t> latest;
-      // An update that nothing reads stays apart, so that it can be written in place at the end of the run.
+      // A Parameter's update that nothing reads stays apart, so that it can be written in place at the end of the run.
       const bool is_update = updates_.contains(leader) && consumers_[leader].empty();
       bool can_join = false;
       for (const size_t member : groups_[leader].members) {
