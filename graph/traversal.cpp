@@ -48,11 +48,13 @@ Attributes with_sizes(const Attributes& attributes, const Bindings& sizes) {
 // The offsets of whatever sequence takes the place of those that `node` describes.
 Variable offsets_after(const std::shared_ptr<const Node>& node, const VariableMap& swaps, const Bindings& sizes) {
   const Dim& axis = node->attributes.dims()[0];
-  if (sizes.substitute(axis) == axis) return Variable(node);
+  const bool stays = sizes.substitute(axis) == axis;
   for (const auto& [old, replacement] : swaps) {
-    if (old.rank() == 0 || old.dim(0) != axis) continue;
+    // Each application of a Function makes its derived axes anew, so that those of its copies never share a name.
+    if (old.rank() == 0 || old.dim(0) != axis || (stays && old.kind() != Variable::Kind::input)) continue;
     if (const Variable offsets = find_offsets(replacement)) return offsets;
   }
+  if (stays) return Variable(node);
   fail("expected a sequence for the axis {}, got a plain axis of size {}", axis, sizes.substitute(axis));
 }
 

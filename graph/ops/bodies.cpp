@@ -4,11 +4,19 @@
 
 #include "weft/graph/control_primitives.h"
 #include "weft/graph/leaves.h"
+#include "weft/graph/ops/checks.h"
 #include "weft/graph/primitives.h"
 #include "weft/graph/symbol.h"
 #include "weft/tensor/text.h"
 
 namespace weft {
+namespace {
+
+void check_no_update(const Node& node) {
+  if (node.is(op::with_update)) fail("{} updates a Parameter, which a body cannot", describe(node));
+}
+
+}  // namespace
 
 Types types_of(std::span<const Variable> variables) {
   Types types;
@@ -29,9 +37,28 @@ Variables placeholders_like(std::span<const Variable> variables) {
   return placeholders;
 }
 
+NodeSet descendants(const NodeList& nodes, const Variables& sources) {
+  NodeSet found;
+  for (const Variable& source : sources) found.insert(&source.node());
+  const auto is_found = [&](const Variable& input) { return found.contains(&input.node()); };
+  for (const auto& node : nodes) {
+    if (std::ranges::any_of(node->inputs, is_found)) found.insert(node.get());
+  }
+  return found;
+}
+
+Closure close_body(const Variables& arguments, const Variables& results) {
+  const NodeList nodes = sorted_nodes(results);
+  const NodeSet inside = descendants(nodes, arguments);
+  for (const auto& node : nodes) {
+    if (inside.contains(node.get())) checking([&] { check_no_update(*node); });
+  }
+  return close_over(arguments, results);
+}
+
 void check_body(const Function& body) {
   for (const auto& node : sorted_nodes(body.outputs())) {
-    if (node->is(op::with_update)) fail("{} updates a Parameter, which a body cannot", describe(*node));
+    check_no_update(*node);
     if (node->is(op::range)) fail("{} lets data decide a size, which a body cannot", describe(*node));
     const bool is_listed = std::ranges::find(body.inputs(), Variable(node)) != body.inputs().end();
     if (node->is(op::parameter) || node->is(op::random_key) || node->is(op::offsets) ||

@@ -4,6 +4,7 @@
 
 #include <span>
 #include <string_view>
+#include <unordered_set>
 
 #include "weft/graph/traversal.h"
 
@@ -16,6 +17,14 @@ void expect_types(std::string_view what, const Types& expected, const Types& act
 
 // A Placeholder of the type of each.
 Variables placeholders_like(std::span<const Variable> variables);
+
+using NodeSet = std::unordered_set<const Node*>;
+
+// The nodes of `sources`, and those among the sorted `nodes` that depend on them.
+NodeSet descendants(const NodeList& nodes, const Variables& sources);
+
+// `close_over`, for a body that may update no Parameter.
+Closure close_body(const Variables& arguments, const Variables& results);
 
 // Rejects what only the whole program can do: updating a Parameter, and letting data decide a size.
 void check_body(const Function& body);

@@ -4,7 +4,10 @@
 
 #include "weft/graph/control_primitives.h"
 #include "weft/graph/gradients.h"
+#include "weft/graph/leaves.h"
 #include "weft/graph/ops/bodies.h"
+#include "weft/graph/ops/building.h"
+#include "weft/graph/primitives.h"
 #include "weft/tensor/text.h"
 
 namespace weft {
@@ -73,6 +76,31 @@ Variables while_gradient(const Backward& backward) {
   fail("{} has no gradient: use scan, or stop_gradient on its results", describe(backward.node));
 }
 
+// Swaps each random key that `roots` made after the uint64 `round` for one that differs from round to round.
+Replacements keys_by_round(const Variables& roots, const Variable& round) {
+  constexpr uint64_t spreading = 0x9E3779B97F4A7C15;  // Keeps the rounds of nested loops apart.
+  Replacements keys;
+  for (const auto& node : nodes_since(roots, round.node().id)) {
+    if (!node->is(op::random_key)) continue;
+    const Variable key(node);
+    keys.emplace_back(key, key * constant(Tensor::from<uint64_t>({2}, {spreading, 1})) +
+                               round * constant(Tensor::from<uint64_t>({2}, {1, 0})));
+  }
+  return keys;
+}
+
+// `results` are the condition and the next states, in terms of `arguments`.
+Variables loop_from(const Variables& states, const Variables& arguments, const Variables& results) {
+  const auto holds_for = [&](const Variables& values) {
+    Replacements replacements;
+    for (size_t i = 0; i < values.size(); ++i) replacements.emplace_back(arguments[i], values[i]);
+    return substitute({results[0]}, replacements);
+  };
+  const Variables next(results.begin() + 1, results.end());
+  const Closure closure = close_body(arguments, joined(holds_for(next), next));
+  return make_node(op::while_loop, joined(holds_for(states), states, closure.captured), {{"body", closure.body}});
+}
+
 }  // namespace
 
 const Op& op::cond = define({.name = "cond", .infer = infer_cond, .gradient = cond_gradient});
@@ -85,7 +113,7 @@ Variables cond(const Operand& condition, const Variables& operands, const BodyFu
   const Variables second = otherwise(arguments);
   const CallSite site("cond", condition);
   // Closed together, so that both branches take the same inputs.
-  const Closure closure = close_over(arguments, joined(first, second));
+  const Closure closure = close_body(arguments, joined(first, second));
   const auto branch = [&](size_t begin, size_t count) {
     const auto outputs = std::span(closure.body->outputs()).subspan(begin, count);
     return std::make_shared<const Function>(closure.body->inputs(), joined(outputs));
@@ -96,22 +124,23 @@ Variables cond(const Operand& condition, const Variables& operands, const BodyFu
 
 Variables while_loop(const Variables& states, const std::function<Variable(const Variables& states)>& condition,
                      const BodyFunction& step, Location location) {
-  const Variables arguments = placeholders_like(states);
+  const Variable round = placeholder("round", {u64, {}}, location);
+  Variables arguments = placeholders_like(states);
   const Variable holds = condition(arguments);
   const Variables next = step(arguments);
   const CallSite site("while_loop", location);
   if (types_of(next) != types_of(states)) {
     CallSite::reject(text("expected next states of {}, got {}", types_of(states), types_of(next)));
   }
-  const auto holds_for = [&](const Variables& values) {
-    Replacements replacements;
-    for (size_t i = 0; i < values.size(); ++i) replacements.emplace_back(arguments[i], values[i]);
-    return substitute({holds}, replacements);
-  };
-  const Closure closure = close_over(arguments, joined(holds_for(next), next));
-  const Variables results =
-      make_node(op::while_loop, joined(holds_for(states), states, closure.captured), {{"body", closure.body}});
-  return {results.begin() + 1, results.end()};
+  Variables initial = states;
+  Variables results = joined(Variables{holds}, next);
+  if (const Replacements keys = keys_by_round(results, round); !keys.empty()) {
+    initial.push_back(scalar(0, u64));
+    arguments.push_back(round);
+    results = joined(substitute(results, keys), Variables{round + 1});
+  }
+  results = loop_from(initial, arguments, results);
+  return {results.begin() + 1, results.begin() + 1 + std::ssize(states)};
 }
 
 }  // namespace weft

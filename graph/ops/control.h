@@ -17,7 +17,7 @@ Variables cond(const Operand& condition, const Variables& operands, const BodyFu
                const BodyFunction& otherwise);
 
 // Replaces `states` by `step(states)`, of the same types, for as long as `condition(states)` gives a true bool scalar.
-// It has no gradient: train with `scan`.
+// Random operators that the two call draw new numbers in each round. It has no gradient: train with `scan`.
 Variables while_loop(const Variables& states, const std::function<Variable(const Variables& states)>& condition,
                      const BodyFunction& step, Location location = Location::current());
 

@@ -60,7 +60,7 @@ Variables for_each_sequence(Variables states, const Dim& batch, Location locatio
 Variables rows_of(const Variables& values, Location location) {
   Variables rows;
   for (const Variable& value : values) {
-    rows.push_back(placeholder({}, with_rows(value.type(), scan_row_count()), location));
+    rows.push_back(placeholder({}, {value.dtype(), with_first(value.dims(), scan_row_count())}, location));
   }
   return rows;
 }

@@ -17,8 +17,6 @@
 namespace weft {
 namespace {
 
-using NodeSet = std::unordered_set<const Node*>;
-
 Variables firsts(const Replacements& pairs) {
   Variables result;
   for (const auto& pair : pairs) result.push_back(pair.first);
@@ -35,17 +33,6 @@ Variables seconds(const Replacements& pairs) {
 bool is_stackable(const Variable& variable) {
   const Node& node = variable.node();
   return has_rows(variable) && !is_view(node) && !node.is(op::split);
-}
-
-// The nodes that depend on `sources`.
-NodeSet descendants(const NodeList& nodes, const Variables& sources) {
-  NodeSet found;
-  for (const Variable& source : sources) found.insert(&source.node());
-  const auto is_found = [&](const Variable& input) { return found.contains(&input.node()); };
-  for (const auto& node : nodes) {
-    if (std::ranges::any_of(node->inputs, is_found)) found.insert(node.get());
-  }
-  return found;
 }
 
 // `roots` on all tokens at once, given what stands for the step's values there.
@@ -167,12 +154,6 @@ bool depends_on_rows(const Dim& dim) { return std::ranges::count(free_symbols(di
 bool has_rows(const Variable& variable) {
   return variable.rank() > 0 && variable.dim(0) == scan_row_count() &&
          std::none_of(variable.dims().begin() + 1, variable.dims().end(), depends_on_rows);
-}
-
-Type with_rows(const Type& type, const Dim& rows) {
-  Type result = type;
-  result.dims.at(0) = rows;
-  return result;
 }
 
 Variables time_major_scan(const ScanStep& step) {

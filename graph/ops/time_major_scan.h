@@ -30,7 +30,4 @@ bool depends_on_rows(const Dim& dim);
 // Whether the first axis, and no other, is that of the rows.
 bool has_rows(const Variable& variable);
 
-// `type` with its first axis replaced.
-Type with_rows(const Type& type, const Dim& rows);
-
 }  // namespace weft

@@ -79,7 +79,7 @@ Variables checked_gradients(OperatorGraph& graph, Variables ys, Mode mode) {
     const Tensor direction = random_tensor(f64, x.shape(), -1, 1, 1000 + input);
     const auto objective_at = [&](double distance) {
       reference::Feeds feeds = graph.feeds;
-      feeds[input].second = moved(x, direction, distance);
+      feeds[input].second = with_data(feeds[input].second, moved(x, direction, distance));
       const std::vector<Tensor> values = reference::evaluate(ys, feeds, mode);
       Sum objective;
       for (size_t i = 0; i < values.size(); ++i) objective.add_products(values[i], feeds[first_seed + i].second.data());

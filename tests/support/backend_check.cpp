@@ -58,7 +58,10 @@ class Comparison {
     SCOPED_TRACE("NaN and infinity");
     reference::Feeds feeds = graph_.feeds;
     const size_t count = expect_.non_finite == NonFinite::exact ? feeds.size() : 1;
-    for (size_t i = 0; i < count; ++i) feeds[i].second = with_non_finite(feeds[i].second.data(), i);
+    for (size_t i = 0; i < count; ++i) {
+      Value& value = feeds[i].second;
+      value = with_data(value, with_non_finite(value.data(), i));
+    }
     compare(feeds, as_given, reference_results(feeds));
   }
 
@@ -76,7 +79,9 @@ class Comparison {
 
   void compare(const reference::Feeds& feeds, Placement place, const Tensors& expected) {
     Values inputs;
-    for (const auto& feed : feeds) inputs.emplace_back(place(feed.second.data(), program_.device()).alias(true));
+    for (const auto& [variable, value] : feeds) {
+      inputs.push_back(with_data(value, place(value.data(), program_.device()).alias(true)));
+    }
     // The reference draws the random numbers of an executor's first run.
     if (expect_.mode == Mode::training) executor_ = Executor(program_, execute_);
     const Values results = executor_.run(inputs);

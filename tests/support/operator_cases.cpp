@@ -1,5 +1,6 @@
 #include "weft/tests/support/operator_cases.h"
 
+#include <numeric>
 #include <ostream>
 
 #include "weft/tests/support/tensors.h"
@@ -9,9 +10,9 @@ namespace weft::test {
 const OperatorCases& operator_cases() {
   static const OperatorCases table = [] {
     OperatorCases all;
-    for (const auto family :
-         {elementwise_cases, view_cases, source_cases, indexing_cases, reduction_cases, matmul_cases, convolution_cases,
-          pooling_cases, normalization_cases, activation_cases, loss_cases}) {
+    for (const auto family : {elementwise_cases, view_cases, source_cases, indexing_cases, reduction_cases,
+                              matmul_cases, convolution_cases, pooling_cases, normalization_cases, activation_cases,
+                              loss_cases, sorting_cases, sequence_cases, scan_cases, control_cases}) {
       for (OperatorCase& entry : family()) all.push_back(std::move(entry));
     }
     return all;
@@ -21,6 +22,13 @@ const OperatorCases& operator_cases() {
 
 std::ostream& operator<<(std::ostream& stream, const OperatorCase& operator_case) {
   return stream << operator_case.name;
+}
+
+InputSpec sequences(const Shape& lengths, InputSpec token, std::string axis) {
+  token.shape.insert(token.shape.begin(), std::reduce(lengths.begin(), lengths.end()));
+  token.lengths = lengths;
+  token.axis = std::move(axis);
+  return token;
 }
 
 Tensor make_input(const InputSpec& spec, DType under_test, uint64_t seed) {

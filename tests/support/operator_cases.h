@@ -33,7 +33,18 @@ struct InputSpec {
   double high = 2;
   std::optional<DType> dtype;   // By default the one under test.
   std::vector<double> choices;  // If given, the elements are these in turn, and over again.
+  // If given, the input is sequences of these lengths, and `shape` is that of their packed tokens.
+  std::optional<Shape> lengths;
+  std::string axis = "time";
+  bool is_per_sequence = false;  // Whether the first axis is the symbol "batch".
 };
+
+// Sequences whose tokens are each like `token`.
+InputSpec sequences(const Shape& lengths, InputSpec token, std::string axis = "time");
+inline InputSpec per_sequence(InputSpec spec) {
+  spec.is_per_sequence = true;
+  return spec;
+}
 
 inline InputSpec indices(Shape shape, int64_t count, DType dtype = i64) {
   return {std::move(shape), 0, static_cast<double>(count), dtype};
@@ -107,6 +118,10 @@ OperatorCases pooling_cases();
 OperatorCases normalization_cases();
 OperatorCases activation_cases();
 OperatorCases loss_cases();
+OperatorCases sorting_cases();
+OperatorCases sequence_cases();
+OperatorCases scan_cases();
+OperatorCases control_cases();
 
 // The name, for `testing::PrintToStringParamName`.
 std::ostream& operator<<(std::ostream& stream, const OperatorCase& operator_case);

@@ -21,4 +21,7 @@ struct OperatorGraph {
   Variables outputs;
 };
 
+// `data` in the place of the data of `value`, with the same offsets if it has any.
+Value with_data(const Value& value, const Tensor& data);
+
 }  // namespace weft::test
