@@ -75,7 +75,7 @@ class TextPrinter final : public Printer {
 
   void listed(const std::vector<DeviceReport>& devices) override {
     for (const DeviceReport& report : devices) {
-      print_line(text("{}  {}", report.device, report.name));
+      print_line(report.name.empty() ? to_string(report.device) : text("{}  {}", report.device, report.name));
       if (!report.problem.empty()) print_line("  not usable: " + report.problem);
       for (const auto& [key, value] : report.details) print_line(text("  {}: {}", key, value));
     }

@@ -151,7 +151,9 @@ TEST_F(Command, ResumesPastADamagedCheckpointButNotAnotherRun) {
 
   fs::remove(folder / "out/model.weft");
   fs::resize_file(folder / "out/checkpoints/step-0000000021.weft", 100);
+  const fs::path unfinished = folder.write("out/checkpoints/.weft-1.partial", "");
   EXPECT_THAT(train({"--resume"}).errors, HasSubstr("passing over a damaged checkpoint"));
+  EXPECT_FALSE(fs::exists(unfinished));
   EXPECT_TRUE(model_in("out") == model);
 }
 

@@ -29,6 +29,11 @@ bool is_checkpoint(const fs::path& path) {
   return name.size() == checkpoint_name(0).size() && name.starts_with("step-") && name.ends_with(".weft");
 }
 
+// What an AtomicFile leaves when its process is killed.
+bool is_half_written(const fs::path& path) {
+  return path.filename().string().starts_with(".weft-") && path.extension() == ".partial";
+}
+
 void make_folder(const fs::path& path) {
   std::error_code error;
   fs::create_directories(path, error);
@@ -84,6 +89,9 @@ void RunFolder::prune_checkpoints(int64_t step, int64_t kept) const {
   // Later ones are damaged files that the run resumed from behind. They must not push out good ones.
   for (const fs::path& path : checkpoints()) {
     if (path.filename() <= checkpoint_name(step) && --kept < 0) fs::remove(path);
+  }
+  for (const auto& entry : fs::directory_iterator(path_ / checkpoints_name)) {
+    if (is_half_written(entry.path())) fs::remove(entry.path());
   }
 }
 

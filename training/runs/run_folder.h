@@ -28,7 +28,7 @@ class RunFolder {
   std::vector<std::filesystem::path> checkpoints() const;
   // Where to write the checkpoint of that step.
   std::filesystem::path new_checkpoint(int64_t step) const;
-  // Of the checkpoints up to that step, leaves the newest `kept`.
+  // Of the checkpoints up to that step, leaves the newest `kept`. Removes those that a killed run left unfinished.
   void prune_checkpoints(int64_t step, int64_t kept) const;
 
   void log(const EpochReport& report) const;
