@@ -43,6 +43,14 @@ Variable cloned(const Variable& original, Cloning cloning) {
                  : parameter(original.name(), original.value(), options);
 }
 
+// Two applications of one Function must not drop out the same elements.
+Variables with_new_random_streams(const Variables& roots) {
+  return rewrite(roots, [](const auto& node, const Variables& inputs) -> std::optional<Variables> {
+    if (!node->is(op::random)) return std::nullopt;
+    return make_node(op::random, inputs, Attributes(node->attributes).set("stream", static_cast<int64_t>(next_seed())));
+  });
+}
+
 Variables substitute_at(std::string_view call, Location location, const Variables& roots, const Replacements& swaps) {
   try {
     return substitute(roots, swaps);
@@ -105,7 +113,7 @@ Variables Function::operator()(const Variables& arguments, Location location) co
   }
   Replacements swaps;
   for (size_t i = 0; i < inputs_.size(); ++i) swaps.emplace_back(inputs_[i], arguments[i]);
-  return substitute_at("Function", location, outputs_, swaps);
+  return substitute_at("Function", location, with_new_random_streams(outputs_), swaps);
 }
 
 Variable Function::operator()(const Operand& argument) const {

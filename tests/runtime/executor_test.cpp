@@ -150,6 +150,13 @@ TEST(Executor, OwnsItsRandomState) {
   EXPECT_EQ(first_of(resumed.run({})), second);
 }
 
+TEST(Executor, DrawsAnewForEachApplicationOfAFunction) {
+  const Variable x = placeholder("x", {f32, {4}});
+  const Function noisy({x}, {x + random_uniform(x.type())});
+  const Variable zeros = full(x.type(), 0);
+  EXPECT_GT(evaluate(sum(abs(noisy(zeros) - noisy(zeros)))).item(), 0);
+}
+
 TEST(Executor, SharesOneProgramAmongThreads) {
   const Descent descent;
   const Program program(descent.function);
