@@ -10,3 +10,4 @@ weft_add_layer(kernels FOLDERS reference cpu LINK DNNL::dnnl hwy::hwy OpenMP::Op
 set(unused_targets HWY_SSSE3 HWY_SSE4 HWY_AVX3_DL HWY_AVX3_ZEN4 HWY_AVX3_SPR HWY_AVX10_2 HWY_NEON_BF16 HWY_ALL_SVE)
 list(JOIN unused_targets "|" unused_targets)
 target_compile_definitions(weft_kernels PRIVATE "HWY_DISABLED_TARGETS=(${unused_targets})")
+add_subdirectory(cuda)

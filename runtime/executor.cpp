@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <future>
+#include <utility>
 
 #include "weft/kernels/devices.h"
 #include "weft/runtime/arguments.h"
@@ -101,14 +102,22 @@ class Executor::Implementation {
     const Device device = program.device();
     std::vector<GrowingBlock>& blocks = staging_[++stage_count_ % 2];
     blocks.resize(tensors.size());
+    Driver& driver = driver_of(device);
+    const std::shared_ptr<Event> blocks_are_free = std::exchange(last_staging_, driver.record());
     std::vector<Address> addresses;
     for (Tensor& tensor : tensors) {
       if (!tensor.is_dense()) tensor = tensor.dense();
       if (tensor.device() != device && !tensor.device().is_cpu()) tensor = tensor.to(device);
       Address address{tensor.address(), tensor.device().is_cpu() ? tensor.bytes() : nullptr};
       if (tensor.device() != device) {
-        address.device = blocks[addresses.size()].reserve(tensor.byte_size(), queue);
-        driver_of(device).copy(address.device, device, address.host, Device::cpu(), tensor.byte_size());
+        GrowingBlock& block = blocks[addresses.size()];
+        const bool is_reused = blocks_are_free && tensor.byte_size() <= block.capacity();
+        address.device = block.reserve(tensor.byte_size(), queue);
+        if (is_reused) {
+          driver.upload(address.device, device, address.host, tensor.byte_size(), *blocks_are_free);
+        } else {
+          driver.copy(address.device, device, address.host, Device::cpu(), tensor.byte_size());
+        }
       }
       addresses.push_back(address);
     }
@@ -140,6 +149,7 @@ class Executor::Implementation {
 
   std::array<std::vector<GrowingBlock>, 2> staging_;
   uint64_t stage_count_ = 0;
+  std::shared_ptr<Event> last_staging_;  // Where the latest run began.
   std::vector<ResultPool> pools_;
 };
 
