@@ -36,3 +36,7 @@ find_package(Python3 3.11 COMPONENTS Interpreter)
 if(Python3_FOUND)
   add_test(NAME scripts COMMAND Python3::Interpreter -B -m unittest discover "${CMAKE_CURRENT_SOURCE_DIR}/scripts")
 endif()
+
+if(TARGET weft_cuda)
+  add_subdirectory(cuda)
+endif()
