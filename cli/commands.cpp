@@ -4,7 +4,7 @@
 
 #include "weft/cli/console.h"
 #include "weft/cli/dot.h"
-#include "weft/cli/named_files.h"
+#include "weft/cli/model_call.h"
 #include "weft/models/registry.h"
 #include "weft/serialization/arrays/npy.h"
 #include "weft/tensor/text.h"
@@ -32,19 +32,10 @@ Executor executor_for(const Function& model, Device device, const Options& optio
   return Executor(Program(model, {.device = device}), {.threads = options.threads});
 }
 
-Values read_inputs(const Function& model, const Options& options) {
-  const auto files = match_files(model.inputs(), options.inputs, "input");
-  Values values;
-  for (size_t i = 0; i < files.size(); ++i) {
-    const Variable& input = model.inputs()[i];
-    if (!files[i]) fail("the input \"{}\", {}, needs a file after --input", input.name(), input.type());
-    values.emplace_back(load_npy(*files[i]));
-  }
-  return values;
-}
-
 void bench_config(const Options& options, Printer& printer) {
-  if (!options.inputs.empty()) throw UsageError("--input is for a model, but a .toml file is a config");
+  if (!options.inputs.empty() || !options.lengths.empty()) {
+    throw UsageError("--input is for a model, as is --lengths, but a .toml file is a config");
+  }
   printer.timed_training(benchmark_config(config_of(options), ready_models(), options.benchmark));
 }
 
@@ -52,12 +43,11 @@ void bench_model(const Options& options, Printer& printer) {
   if (!options.overrides.empty()) throw UsageError("--set is for a config, whose name must end in .toml");
   const Device device = chosen_device(options);
   const Stopwatch since_loading;
-  const Function model = load(options.file);
-  const Values inputs = read_inputs(model, options);
-  Executor executor = executor_for(model, device, options);
-  wait_for(executor.run(inputs));
+  const ModelCall call = prepare_call(load(options.file), options);
+  Executor executor = executor_for(call.function, device, options);
+  wait_for(executor.run(call.inputs));
   const double first_result_ms = 1e3 * since_loading.seconds();
-  printer.timed_model(benchmark_runs(executor, inputs, options.benchmark), first_result_ms);
+  printer.timed_model(benchmark_runs(executor, call.inputs, options.benchmark), first_result_ms);
 }
 
 }  // namespace
@@ -70,17 +60,14 @@ void train(const Options& options, Printer& printer) {
 void eval(const Options& options, Printer& printer) { printer.evaluated(evaluate_config(config_of(options))); }
 
 void run(const Options& options, Printer& printer) {
-  const Function model = load(options.file);
-  const auto files = match_files(model.outputs(), options.outputs, "output");
-  const Values inputs = read_inputs(model, options);
-  const Values results = executor_for(model, chosen_device(options), options).run(inputs);
-  std::vector<RunOutput> outputs;
+  const ModelCall call = prepare_call(load(options.file), options);
+  const Values results = executor_for(call.function, chosen_device(options), options).run(call.inputs);
+  std::vector<RunOutput> outputs = call.outputs;
   for (size_t i = 0; i < results.size(); ++i) {
-    if (files[i]) save_npy(results[i].data(), *files[i]);
-    if (files[i] || options.outputs.empty()) {
-      const std::string& name = model.outputs()[i].name();
-      outputs.push_back({name.empty() ? text("output {}", i) : name, results[i].data(), files[i]});
-    }
+    RunOutput& output = outputs[i];
+    output.value = results[i].is_sequence() ? results[i].unpack() : results[i].data();
+    if (results[i].is_sequence()) output.lengths = results[i].lengths();
+    if (output.file) save_npy(output.value, *output.file);
   }
   printer.ran(outputs);
 }

@@ -26,6 +26,7 @@ struct Options {
   std::vector<std::string> overrides;
   bool resume = false;
   std::vector<std::string> inputs;
+  std::vector<std::string> lengths;
   std::vector<std::string> outputs;
   BenchmarkOptions benchmark;
   bool plan = false;

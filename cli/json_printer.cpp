@@ -2,6 +2,7 @@
 
 #include "weft/cli/console.h"
 #include "weft/cli/printer.h"
+#include "weft/graph/ops/sequences.h"
 
 namespace weft::cli {
 namespace {
@@ -24,6 +25,7 @@ Json describe(const Variables& variables) {
     Json shape = Json::array();
     for (const Dim& dim : variable.dims()) shape.push_back(dim.known() ? Json(dim.value()) : Json(to_string(dim)));
     list.push_back({{"name", variable.name()}, {"dtype", to_string(variable.dtype())}, {"shape", shape}});
+    if (is_sequence(variable)) list.back()["sequence"] = true;
     if (variable.kind() == Variable::Kind::parameter) list.back()["trainable"] = variable.is_trainable();
   }
   return list;
@@ -67,9 +69,10 @@ class JsonPrinter final : public Printer {
 
   void ran(const std::vector<RunOutput>& outputs) override {
     Json list = Json::array();
-    for (const auto& [name, value, file] : outputs) {
+    for (const auto& [name, value, lengths, file] : outputs) {
       list.push_back({{"name", name}, {"dtype", to_string(value.dtype())}, {"shape", value.shape()}});
       list.back()[file ? "file" : "values"] = file ? Json(file->string()) : elements_of(value);
+      if (lengths) list.back()["lengths"] = *lengths;
     }
     print({{"outputs", list}});
   }

@@ -82,6 +82,8 @@ class CommandLine {
   void add_inputs(CLI::App& app) {
     app.add_option("--input", options_.inputs, "A .npy file for each input; those without a name are taken in order")
         ->type_name("[NAME=]FILE");
+    app.add_option("--lengths", options_.lengths, "The length of each sequence of a padded input")
+        ->type_name("[NAME=]FILE.npy");
   }
 
   void add_config_verbs() {

@@ -18,8 +18,9 @@ namespace weft::cli {
 
 struct RunOutput {
   std::string name;
-  Tensor value;
-  std::optional<std::filesystem::path> file;  // Where it was written, if it was.
+  Tensor value;                                 // Sequences are padded.
+  std::optional<std::vector<int64_t>> lengths;  // Of sequences.
+  std::optional<std::filesystem::path> file;    // Where it was written, if it was.
 };
 
 struct Inspection {

@@ -1,5 +1,6 @@
 #include "weft/cli/console.h"
 #include "weft/cli/printer.h"
+#include "weft/graph/ops/sequences.h"
 #include "weft/tensor/text.h"
 
 namespace weft::cli {
@@ -12,7 +13,8 @@ void print_variables(std::string_view heading, const Variables& variables) {
   print_line(heading);
   for (const Variable& variable : variables) {
     const bool is_state = variable.kind() == Variable::Kind::parameter && !variable.is_trainable();
-    print_line(text("  {:<32} {}{}", variable.name(), variable.type(), is_state ? "  (not trained)" : ""));
+    print_line(text("  {:<32} {}{}{}", variable.name(), variable.type(), is_state ? "  (not trained)" : "",
+                    is_sequence(variable) ? "  (sequences)" : ""));
   }
 }
 
@@ -39,9 +41,10 @@ class TextPrinter final : public Printer {
   }
 
   void ran(const std::vector<RunOutput>& outputs) override {
-    for (const auto& [name, value, file] : outputs) {
+    for (const auto& [name, value, lengths, file] : outputs) {
       print_line(file ? text("{}: wrote {}{} to {}", name, value.dtype(), value.shape(), *file)
                       : text("{}: {}", name, value));
+      if (lengths) print_line(text("{}: lengths {}", name, Tensor::from({std::ssize(*lengths)}, *lengths)));
     }
   }
 
@@ -64,7 +67,10 @@ class TextPrinter final : public Printer {
     print_variables("parameters", function.parameters());
     if (!metadata.empty()) print_line("metadata");
     for (const auto& [key, value] : metadata) {
-      print_line(text("  {:<32} {}", key, value.size() > longest_metadata ? text("({} bytes)", value.size()) : value));
+      print_line(text("  {:<32} {}", key,
+                      value.size() > longest_metadata || value.find('\n') != std::string::npos
+                          ? text("({} bytes)", value.size())
+                          : value));
     }
     print_line(text("{} trainable numbers", inspection.parameters));
     if (inspection.flops) print_line(text("{:.0f} FLOPs a run, with each symbolic size at 1", *inspection.flops));

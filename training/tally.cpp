@@ -47,8 +47,13 @@ Tally::Tally(const Operand& loss, const ScoreOptions& options) {
   const Variable samples = options.samples ? cast(options.samples, f64) : size_value(samples_behind(loss), f64);
   samples_ = add_sum("samples", samples);
   loss_ = add_sum("loss", cast(loss, f64) * samples);
-  for (const auto& [name, values] : options.metrics)
-    metrics_.emplace_back(name, add_sum(name, weighted(values, samples)));
+  for (const auto& [name, values] : options.metrics) {
+    // A metric of whole sequences counts by them, though the loss counts by tokens.
+    const bool has_own_count = !options.samples && values.rank() > 0 && values.dim(0) != samples_behind(loss);
+    const Variable count = has_own_count ? size_value(values.dim(0), f64) : samples;
+    metrics_.push_back(
+        {name, add_sum(name, weighted(values, count)), has_own_count ? add_sum(name + ".count", count) : samples_});
+  }
 }
 
 Variable Tally::add_sum(const std::string& name, const Variable& addend) {
@@ -60,7 +65,7 @@ Variable Tally::add_sum(const std::string& name, const Variable& addend) {
 Scores Tally::read() const {
   const double samples = samples_.value().item();
   Scores scores = {.loss = loss_.value().item() / samples, .samples = std::llround(samples)};
-  for (const auto& [name, total] : metrics_) scores.metrics[name] = total.value().item() / samples;
+  for (const auto& [name, total, count] : metrics_) scores.metrics[name] = total.value().item() / count.value().item();
   return scores;
 }
 

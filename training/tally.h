@@ -4,7 +4,6 @@
 // device.
 
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "weft/graph/function.h"
@@ -24,12 +23,18 @@ class Tally {
   void reset() const;
 
  private:
+  struct Metric {
+    std::string name;
+    Variable total;
+    Variable count;
+  };
+
   Variable add_sum(const std::string& name, const Variable& addend);
 
   std::vector<Update> updates_;
   Variable samples_;
   Variable loss_;
-  std::vector<std::pair<std::string, Variable>> metrics_;
+  std::vector<Metric> metrics_;
 };
 
 }  // namespace weft

@@ -20,22 +20,24 @@ constexpr std::array losses = {
 };
 
 Optimizer read_adam(const Setting& table) {
-  table.allow({"name", "rate", "beta1", "beta2", "epsilon", "weight_decay"});
+  table.allow({"name", "rate", "beta1", "beta2", "epsilon", "weight_decay", "lazy"});
   const AdamOptions defaults;
   return adam({.rate = table["rate"].real_or(defaults.rate),
                .beta1 = table["beta1"].real_or(defaults.beta1),
                .beta2 = table["beta2"].real_or(defaults.beta2),
                .epsilon = table["epsilon"].real_or(defaults.epsilon),
-               .weight_decay = table["weight_decay"].real_or(defaults.weight_decay)});
+               .weight_decay = table["weight_decay"].real_or(defaults.weight_decay),
+               .lazy = table["lazy"].flag_or(defaults.lazy)});
 }
 
 Optimizer read_sgd(const Setting& table) {
-  table.allow({"name", "rate", "momentum", "nesterov", "weight_decay"});
+  table.allow({"name", "rate", "momentum", "nesterov", "weight_decay", "lazy"});
   const SgdOptions defaults;
   return sgd({.rate = table["rate"].real_or(defaults.rate),
               .momentum = table["momentum"].real_or(defaults.momentum),
               .nesterov = table["nesterov"].flag_or(defaults.nesterov),
-              .weight_decay = table["weight_decay"].real_or(defaults.weight_decay)});
+              .weight_decay = table["weight_decay"].real_or(defaults.weight_decay),
+              .lazy = table["lazy"].flag_or(defaults.lazy)});
 }
 
 struct OptimizerKind {
@@ -87,9 +89,10 @@ auto choose_or_first(const Setting& name, const Entries& entries) {
 
 void read_training(const Setting& root, Config& config) {
   const Setting train = root["train"];
-  train.allow({"epochs", "batch_size", "loss"});
+  train.allow({"epochs", "batch_size", "batch_tokens", "loss"});
   config.epochs = train["epochs"].integer_or(config.epochs, 1);
   config.batch_size = train["batch_size"].integer_or(config.batch_size, 1);
+  if (train["batch_tokens"]) config.batch_tokens = train["batch_tokens"].integer(1);
   config.loss = choose_or_first(train["loss"], losses);
 
   const Setting optimizer = root["optimizer"];

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,6 +34,7 @@ struct Config {
   std::filesystem::path output;
   int64_t epochs = 1;
   int64_t batch_size = 32;
+  std::optional<int64_t> batch_tokens;
   Loss loss;
   Optimizer optimizer;
   Schedule schedule;

@@ -10,12 +10,12 @@
 #include "weft/serialization/mapped_file.h"
 #include "weft/tensor/text.h"
 #include "weft/training/config/labels_file.h"
+#include "weft/training/config/sequence_data.h"
 #include "weft/training/readers/arrays.h"
 
 namespace weft {
 namespace {
 
-constexpr int64_t max_classes = int64_t{1} << 24;
 constexpr int64_t max_prefetch = 1024;
 
 enum class ArrayFormat : uint8_t { npy, idx };
@@ -32,8 +32,8 @@ ArrayFormat format_of(const std::filesystem::path& path) {
   const MappedFile file(path);
   if (file.bytes().starts_with("\x93NUMPY")) return ArrayFormat::npy;
   if (file.bytes().starts_with("\0\0"sv) || file.bytes().starts_with("\x1f\x8b")) return ArrayFormat::idx;
-  fail("{} is {}; data must be an IDX file, which may be gzipped, or a .npy file", path,
-       file.bytes().empty() ? "empty" : "in no known format");
+  fail("{} is {}; data must be IDX, which may be gzipped, .npy, CTF or CoNLL, and data.format can name the last two",
+       path, file.bytes().empty() ? "empty" : "in no known format");
 }
 
 Tensor read_array(const std::filesystem::path& path) {
@@ -148,20 +148,34 @@ Variable input_for(const NamedArray& array) {
 
 Reader make_reader(std::vector<NamedArray> arrays, const Config& config, Split split) {
   const Setting data = config.settings["data"];
-  Reader reader = array_reader(std::move(arrays), {.batch_size = config.batch_size,
-                                                   .shuffle = data["shuffle"].flag_or(true) && split == Split::train,
-                                                   .seed = config.seed_for(SeedUse::shuffling)});
-  const int64_t depth = data["prefetch"].integer_or(8, 0, max_prefetch);
-  return depth > 0 ? prefetch(std::move(reader), depth) : std::move(reader);
+  if (config.batch_tokens) config.settings["train"]["batch_tokens"].reject("this key is for sequences, not for arrays");
+  const BatchOptions options = {.batch_size = config.batch_size,
+                                .shuffle = data["shuffle"].flag_or(true) && split == Split::train,
+                                .seed = config.seed_for(SeedUse::shuffling)};
+  return prefetched(array_reader(std::move(arrays), options), data);
 }
 
 }  // namespace
 
-Dataset open_dataset(const Config& config, Split split) {
+Setting setting_of(const Config& config, Split split) {
+  return config.settings["data"][split == Split::train ? "train" : "test"];
+}
+
+int64_t least_vocabulary(const Setting& data) { return data["vocabulary"].integer_or(0, 1, int64_t{1} << 31); }
+
+Reader prefetched(Reader reader, const Setting& data) {
+  const int64_t depth = data["prefetch"].integer_or(8, 0, max_prefetch);
+  return depth > 0 ? prefetch(std::move(reader), depth) : std::move(reader);
+}
+
+Dataset open_dataset(const Config& config, Split split, const std::optional<Metadata>& model) {
   const Setting data = config.settings["data"];
-  data.allow({"train", "test", "shape", "channels_last", "dtype", "divide_by", "shuffle", "prefetch"});
-  const Setting setting = data[split == Split::train ? "train" : "test"];
+  data.allow({"train", "test", "shape", "channels_last", "dtype", "divide_by", "shuffle", "prefetch", "source",
+              "format", "vocabulary", "window_bytes", "input", "label", "aligned", "word_column", "tag_column",
+              "min_count", "lowercase"});
+  const Setting setting = setting_of(config, split);
   return setting.blame([&] {
+    if (auto sequences = open_sequence_dataset(config, split, model)) return std::move(*sequences);
     const Stored stored = read_split(setting, config, split);
     const NamedArray inputs = prepare_inputs(stored.samples.inputs, data);
     const Variable input = input_for(inputs);
@@ -175,7 +189,8 @@ Dataset open_dataset(const Config& config, Split split) {
         .inputs = {input},
         .labels = input_for(labels),
         .samples = labels.samples.shape()[0],
-        .classes = std::max(outputs_for(labels.samples), config.loss.takes_classes ? stored.least_classes : 0)};
+        .classes = std::max(outputs_for(labels.samples), config.loss.takes_classes ? stored.least_classes : 0),
+        .vocabulary = least_vocabulary(data)};
   });
 }
 

@@ -1,6 +1,9 @@
 #include <utility>
 
+#include "weft/graph/layers/recurrent.h"
+#include "weft/graph/layers/sequence_conv.h"
 #include "weft/graph/layers/standard.h"
+#include "weft/graph/layers/transformer.h"
 #include "weft/graph/ops/activations.h"
 #include "weft/graph/ops/math.h"
 #include "weft/graph/ops/views.h"
@@ -12,15 +15,16 @@ namespace {
 // One item of a list of layers: a table, or the name of a type alone.
 class LayerEntry {
  public:
-  LayerEntry(Setting setting, int64_t classes) : setting_(std::move(setting)), classes_(classes) {}
+  LayerEntry(Setting setting, const ModelRequest& request) : setting_(std::move(setting)), request_(request) {}
 
   Setting operator[](std::string_view key) const { return setting_.is_table() ? setting_[key] : setting_.absent(key); }
 
   int64_t size(std::string_view key) const {
     const Setting size = (*this)[key];
     if (!size.is_string()) return size.integer(1);
-    size.one_of({"classes"});
-    return classes_;
+    if (size.one_of({"classes", "vocabulary"}) == 0) return request_.classes;
+    if (request_.vocabulary == 0) size.reject("this data has no vocabulary; give a number");
+    return request_.vocabulary;
   }
 
   PerAxis per_axis(std::string_view key, int64_t least) const {
@@ -31,11 +35,11 @@ class LayerEntry {
     return (*this)[key] ? per_axis(key, least) : fallback;
   }
 
-  Layer layers(std::string_view key) const { return read_layers((*this)[key], classes_); }
+  Layer layers(std::string_view key) const { return read_layers((*this)[key], request_); }
 
  private:
   Setting setting_;
-  int64_t classes_;
+  const ModelRequest& request_;
 };
 
 ConvLayerOptions conv_options(const LayerEntry& entry) {
@@ -93,6 +97,32 @@ Layer read_leaky_relu(const LayerEntry& entry) {
   return [slope = entry["slope"].real_or(0.01)](const Operand& x) { return leaky_relu(x, slope); };
 }
 
+template <Recurrence (*make)(int64_t, const RecurrenceOptions&)>
+Layer read_recurrent(const LayerEntry& entry) {
+  const Recurrence layer =
+      make(entry.size("width"), {.reverse = entry["reverse"].flag_or(false),
+                                 .final_only = entry["final_only"].flag_or(false),
+                                 .learns_initial_states = entry["learns_initial_states"].flag_or(false)});
+  return entry["bidirectional"].flag_or(false) ? bidirectional(layer) : Layer(layer);
+}
+
+Layer read_sequence_conv(const LayerEntry& entry) {
+  return sequence::conv(entry.size("channels"), entry["window"].integer(1),
+                        {.dilation = entry["dilation"].integer_or(1, 1), .causal = entry["causal"].flag_or(false)});
+}
+
+Layer read_learned_positions(const LayerEntry& entry) { return learned_positions(entry["count"].integer(1)); }
+
+Layer read_self_attention(const LayerEntry& entry) {
+  return self_attention(entry["heads"].integer(1), {.causal = entry["causal"].flag_or(false)});
+}
+
+Layer read_transformer(const LayerEntry& entry) {
+  TransformerOptions options = {.causal = entry["causal"].flag_or(false), .dropout = entry["dropout"].real_or(0)};
+  if (entry["hidden"]) options.hidden = entry["hidden"].integer(1);
+  return transformer_layer(entry["heads"].integer(1), options);
+}
+
 Layer read_sequential(const LayerEntry& entry) { return entry.layers("layers"); }
 
 Layer read_residual(const LayerEntry& entry) {
@@ -117,6 +147,7 @@ struct LayerType {
 };
 
 const std::vector<LayerType>& layer_types() {
+  static const Names recurrent_keys = {"width", "bidirectional", "reverse", "final_only", "learns_initial_states"};
   static const std::vector<LayerType> types = {
       {"dense", {"width", "bias"}, read_dense},
       {"conv", {"channels", "window", "stride", "padding", "dilation", "groups", "bias"}, read_conv},
@@ -141,6 +172,19 @@ const std::vector<LayerType>& layer_types() {
       {"softplus", {}, read_operator<softplus>},
       {"sigmoid", {}, read_operator<sigmoid>},
       {"tanh", {}, read_operator<tanh>},
+      {"rnn", recurrent_keys, read_recurrent<rnn>},
+      {"lstm", recurrent_keys, read_recurrent<lstm>},
+      {"gru", recurrent_keys, read_recurrent<gru>},
+      {"sequence_conv", {"channels", "window", "dilation", "causal"}, read_sequence_conv},
+      {"learned_positions", {"count"}, read_learned_positions},
+      {"self_attention", {"heads", "causal"}, read_self_attention},
+      {"transformer", {"heads", "hidden", "causal", "dropout"}, read_transformer},
+      {"sequence_first", {}, read_operator<sequence::first>},
+      {"sequence_last", {}, read_operator<sequence::last>},
+      {"sequence_sum", {}, read_operator<sequence::sum>},
+      {"sequence_mean", {}, read_operator<sequence::mean>},
+      {"sequence_max", {}, read_operator<sequence::max>},
+      {"sequence_reverse", {}, read_operator<sequence::reverse>},
       {"sequential", {"layers"}, read_sequential},
       {"residual", {"body", "shortcut"}, read_residual},
   };
@@ -156,9 +200,9 @@ LayerType type_of(const Setting& item) {
   return type;
 }
 
-Layer read_layer(const Setting& item, int64_t classes) {
+Layer read_layer(const Setting& item, const ModelRequest& request) {
   const LayerType type = type_of(item);
-  const LayerEntry entry(item, classes);
+  const LayerEntry entry(item, request);
   Layer layer = item.blame([&] { return type.read(entry); });
   if (const Setting name = entry["name"]) layer = named(name.string(), layer);
   // Shapes that do not fit show only when the layer is applied, and are still this line's fault.
@@ -167,9 +211,9 @@ Layer read_layer(const Setting& item, int64_t classes) {
 
 }  // namespace
 
-Layer read_layers(const Setting& list, int64_t classes) {
+Layer read_layers(const Setting& list, const ModelRequest& request) {
   std::vector<Layer> layers;
-  for (const Setting& item : list.items()) layers.push_back(read_layer(item, classes));
+  for (const Setting& item : list.items()) layers.push_back(read_layer(item, request));
   return sequential(std::move(layers));
 }
 

@@ -10,7 +10,15 @@
 namespace weft {
 namespace {
 
-Variable build_named(const Setting& table, const ModelRequest& request, const ModelRegistry& registry) {
+constexpr std::string_view decoded_name = "decoded";
+
+Variables inputs_for(const ModelRequest& request, bool decodes) {
+  Variables inputs = request.inputs;
+  if (decodes) inputs.push_back(request.labels);
+  return inputs;
+}
+
+ModelOutputs build_named(const Setting& table, const ModelRequest& request, const ModelRegistry& registry) {
   const NamedModel model = table["name"].choose(registry);
   Names keys = model.arguments;
   keys.insert(keys.begin(), {"name", "classes"});
@@ -20,7 +28,7 @@ Variable build_named(const Setting& table, const ModelRequest& request, const Mo
 
 Variable build_layers(const Setting& table, const ModelRequest& request) {
   table.allow({"layers", "classes"});
-  return read_layers(table["layers"], request.classes)(request.inputs.front());
+  return read_layers(table["layers"], request)(request.inputs.front());
 }
 
 void check_one_source(const Setting& table, const ModelRegistry& registry) {
@@ -35,8 +43,20 @@ void check_one_source(const Setting& table, const ModelRegistry& registry) {
 
 }  // namespace
 
-Function load_model_for(const std::filesystem::path& path, const Variables& inputs) {
+ModelOutputs outputs_of(const Function& model) {
+  return {model.outputs().back(), model.outputs().size() > 1 ? model.outputs().front() : Variable()};
+}
+
+std::optional<Metadata> saved_metadata(const Setting& table) {
+  const Setting file = table["file"];
+  if (!file) return std::nullopt;
+  return file.blame([&] { return load_model(file.existing_path()).metadata; });
+}
+
+Function load_model_for(const std::filesystem::path& path, const ModelRequest& request) {
   const Function saved = load(path);
+  const bool decodes = saved.outputs().size() == 2 && saved.outputs().front().name() == decoded_name;
+  const Variables inputs = inputs_for(request, decodes);
   if (saved.inputs().size() != inputs.size() || saved.outputs().empty()) {
     fail("{} has {} inputs and {} outputs, but the data has {} inputs and needs an output", path, saved.inputs().size(),
          saved.outputs().size(), inputs.size());
@@ -49,19 +69,21 @@ Function load_model_for(const std::filesystem::path& path, const Variables& inpu
            inputs[i].type());
     }
   }
-  return {inputs, {saved(inputs).front()}};
+  return {inputs, decodes ? saved(inputs) : Variables{saved(inputs).front()}};
 }
 
 Function build_model(const Setting& table, ModelRequest request, const ModelRegistry& registry) {
   check_one_source(table, registry);
   if (const Setting file = table["file"]) {
     table.allow({"file"});
-    return file.blame([&] { return load_model_for(file.existing_path(), request.inputs); });
+    return file.blame([&] { return load_model_for(file.existing_path(), request); });
   }
   request.classes = table["classes"].integer_or(request.classes, 1);
   return table.blame([&] {
-    const Variable output = table["name"] ? build_named(table, request, registry) : build_layers(table, request);
-    return Function(request.inputs, {named(output, "output")});
+    const auto [scored, decoded] = table["name"] ? build_named(table, request, registry) : build_layers(table, request);
+    Variables outputs = {named(scored, "output")};
+    if (decoded) outputs.insert(outputs.begin(), named(decoded, std::string(decoded_name)));
+    return Function(inputs_for(request, static_cast<bool>(decoded)), outputs);
   });
 }
 

@@ -5,11 +5,14 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "weft/graph/function.h"
 #include "weft/graph/layers/layer.h"
+#include "weft/serialization/model_file.h"
 #include "weft/training/config/setting.h"
 
 namespace weft {
@@ -17,25 +20,40 @@ namespace weft {
 // What the data asks of a model.
 struct ModelRequest {
   Variables inputs;
+  Variable labels;
   int64_t classes = 0;
+  int64_t vocabulary = 0;  // 0 if the data does not say.
+};
+
+struct ModelOutputs {
+  ModelOutputs(Variable scored, Variable decoded = {}) : scored(std::move(scored)), decoded(std::move(decoded)) {}
+
+  Variable scored;   // What the loss compares with the labels.
+  Variable decoded;  // For a model whose `scored` reads the labels: what it writes without them.
 };
 
 // A model that a config can ask for by name.
 struct NamedModel {
   std::string name;
   Names arguments;  // Its keys in the `model` table, besides `name` and `classes`.
-  std::function<Variable(const Setting& table, const ModelRequest& request)> build;
+  std::function<ModelOutputs(const Setting& table, const ModelRequest& request)> build;
 };
 
 using ModelRegistry = std::vector<NamedModel>;
 
-// A Function of `request.inputs`, with one output.
+// A Function of `request.inputs`, with one output. One that decodes also takes the labels, and gives what it decodes
+// first.
 Function build_model(const Setting& table, ModelRequest request, const ModelRegistry& registry);
 
-// The saved model at `path` as a Function of `inputs`, with its first output.
-Function load_model_for(const std::filesystem::path& path, const Variables& inputs);
+ModelOutputs outputs_of(const Function& model);
 
-// A list of layers as one. `classes` is what a size of "classes" stands for.
-Layer read_layers(const Setting& list, int64_t classes);
+// The saved model at `path` in that form, with its first output unless it decodes.
+Function load_model_for(const std::filesystem::path& path, const ModelRequest& request);
+
+// That of the saved model which the table names, if it names one.
+std::optional<Metadata> saved_metadata(const Setting& table);
+
+// A list of layers as one. The request has the sizes "classes" and "vocabulary".
+Layer read_layers(const Setting& list, const ModelRequest& request);
 
 }  // namespace weft

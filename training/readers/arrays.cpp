@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <span>
 #include <utility>
 
 #include "weft/tensor/philox.h"
 #include "weft/tensor/text.h"
+#include "weft/training/readers/shuffling.h"
 
 namespace weft {
 namespace {
@@ -103,8 +103,8 @@ class ArraySource final : public BatchSource {
   }
 
   void seek(const ReaderPosition& position) override {
-    std::iota(order_.begin(), order_.end(), 0);
-    if (options_.shuffle) shuffle(derive_seed(options_.seed, static_cast<uint64_t>(position.epoch)));
+    const uint64_t seed = derive_seed(options_.seed, static_cast<uint64_t>(position.epoch));
+    order_ = reading_order(order_.size(), options_.shuffle ? std::optional(seed) : std::nullopt);
     batch_ = position.batch;
   }
 
@@ -131,13 +131,6 @@ class ArraySource final : public BatchSource {
       }
     }
     batchers_.push_back(std::move(batcher));
-  }
-
-  // Not std::shuffle, whose order differs between standard libraries.
-  void shuffle(uint64_t seed) {
-    for (size_t count = order_.size(); count > 1; --count) {
-      std::swap(order_[count - 1], order_[derive_seed(seed, count) % count]);
-    }
   }
 
   BatchOptions options_;

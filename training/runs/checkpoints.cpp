@@ -1,6 +1,7 @@
 #include "weft/training/runs/checkpoints.h"
 
 #include "weft/tensor/text.h"
+#include "weft/training/readers/sequences.h"
 #include "weft/training/state.h"
 
 namespace weft {
@@ -12,6 +13,9 @@ Metadata identity_of(const Config& config, const Dataset& data) {
   for (const Variable& input : data.inputs) types.push_back(input.type());
   return {{"seed", text("{}", config.seed)},
           {"train.batch_size", text("{}", config.batch_size)},
+          {"train.batch_tokens", text("{}", config.batch_tokens.value_or(0))},
+          {"data.window_bytes",
+           text("{}", config.settings["data"]["window_bytes"].integer_or(SequenceBatchOptions().window_bytes, 1))},
           {"train.loss", std::string(config.loss.name)},
           {"data.shuffle", text("{}", config.settings["data"]["shuffle"].flag_or(true))},
           {"type of input", text("{}", types)},

@@ -9,6 +9,8 @@
 
 namespace weft {
 
+ModelRequest request_for(const Dataset& data);
+
 // The loss and metrics of a model on data like `data`.
 class Objective {
  public:

@@ -31,9 +31,9 @@ class TestSet {
   Scorer scorer_;
 };
 
-std::optional<TestSet> optional_test_set(const Config& config, const Objective& objective) {
+std::optional<TestSet> optional_test_set(const Config& config, const Experiment& experiment) {
   if (!config.settings["data"]["test"]) return std::nullopt;
-  return TestSet(open_dataset(config, Split::test), objective);
+  return TestSet(open_dataset(config, Split::test, experiment.train.metadata), experiment.objective);
 }
 
 // The part of an epoch that this process trains.
@@ -54,7 +54,7 @@ class TrainingRun {
       : config_(config),
         observer_(observer),
         experiment_(config, registry),
-        test_(optional_test_set(config, experiment_.objective)),
+        test_(optional_test_set(config, experiment_)),
         folder_(config.output) {}
 
   void start(bool resume) {
@@ -70,7 +70,7 @@ class TrainingRun {
     RunResult result = {.last_epoch = last ? *last : report_epoch({.first_sample = trainer().scores().samples}),
                         .parameters = trainable_count(experiment_.model),
                         .model = model_path_in(config_.output)};
-    save(experiment_.model, result.model);
+    save(Model{experiment_.model, experiment_.train.metadata}, result.model);
     return result;
   }
 
@@ -166,10 +166,10 @@ RunResult train_config(const Config& config, const ModelRegistry& registry, bool
 }
 
 Scores evaluate_config(const Config& config) {
-  Dataset data = open_dataset(config, Split::test);
   const std::filesystem::path path = model_path_in(config.output);
   if (!std::filesystem::exists(path)) fail("there is no {}; `weft train` writes it", path);
-  const Objective objective(config, load_model_for(path, data.inputs), data);
+  Dataset data = open_dataset(config, Split::test, load_model(path).metadata);
+  const Objective objective(config, load_model_for(path, request_for(data)), data);
   return TestSet(std::move(data), objective).score();
 }
 
