@@ -33,7 +33,7 @@ Layer projection(int64_t gates, int64_t width, const std::string& weight, const 
     return declared;
   };
   return parameterized("cell", declare, [](const Variable& x, const Variables& parameters) {
-    const Variable product = matmul(x, parameters[0]);
+    Variable product = matmul(x, parameters[0]);
     if (parameters.size() == 1) return product;
     return product + (parameters.size() == 2 ? parameters[1] : parameters[1] + parameters[2]);
   });

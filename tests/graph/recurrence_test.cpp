@@ -91,7 +91,7 @@ TEST_F(Recurrent, LayersEqualPyTorch) {
 TEST_F(Recurrent, ScanEqualsItsUnrolling) {
   const Shape lengths = {3, 0, 4, 1, 3};
   const Value batch = tokens_of(lengths);
-  const Cell cell = normalized_lstm_cell(4);
+  Cell cell = normalized_lstm_cell(4);
   const Variables initial = {parameter("h", pattern({4}, 1)), parameter("c", pattern({4}, 2))};
   for (const bool reverse : {false, true}) {
     const ScanResult scanned = recurrence([&] { return cell; }, {.reverse = reverse}).run(x, initial);

@@ -226,7 +226,8 @@ TEST(Decoding, BeamSearchAsAGraphEqualsALoopOnTheHost) {
 // Loaded scans must also have the gradients of the saved ones.
 TEST(Control, SurvivesSavingAndLoading) {
   const TemporaryFolder folder;
-  for (const auto family : {sorting_cases, sequence_cases, scan_cases, control_cases}) {
+  for (const auto family :
+       {sorting_cases, sequence_cases, new_axis_cases, scan_cases, scan_step_cases, control_cases}) {
     for (const OperatorCase& entry : family()) {
       SCOPED_TRACE(entry.name);
       const OperatorGraph graph(entry, f64);

@@ -117,6 +117,11 @@ OperatorCases scan_cases() {
                      [&](const auto&, const auto& h) { return sin(matmul(h, x[2])); })[1];
        },
        recurrent},
+  };
+}
+
+OperatorCases scan_step_cases() {
+  return {
       {"scan_with_integer_states_and_lookups",
        {sequences(ragged, indices({}, 5)), {{5, 3}}, {{3}}},
        [](const Variables& x) {

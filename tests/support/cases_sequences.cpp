@@ -121,6 +121,11 @@ OperatorCases sequence_cases() {
       {"sequence_reconcile",
        {sequences(ragged, {{3}}), sequences(ragged, {{3}}, "other")},
        [](const Variables& x) { return x[0] * reconcile(x[1], x[0]); }},
+  };
+}
+
+OperatorCases new_axis_cases() {
+  return {
       {"sequence_range",
        {sequences(ragged, {})},
        [](const Variables& x) { return with_lengths(sequence::range(sequence::lengths(x[0]) * 2)); }},

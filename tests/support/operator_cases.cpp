@@ -10,9 +10,10 @@ namespace weft::test {
 const OperatorCases& operator_cases() {
   static const OperatorCases table = [] {
     OperatorCases all;
-    for (const auto family : {elementwise_cases, view_cases, source_cases, indexing_cases, reduction_cases,
-                              matmul_cases, convolution_cases, pooling_cases, normalization_cases, activation_cases,
-                              loss_cases, sorting_cases, sequence_cases, scan_cases, control_cases}) {
+    for (const auto family :
+         {elementwise_cases, view_cases, source_cases, indexing_cases, reduction_cases, matmul_cases, convolution_cases,
+          pooling_cases, normalization_cases, activation_cases, loss_cases, sorting_cases, sequence_cases,
+          new_axis_cases, scan_cases, scan_step_cases, control_cases}) {
       for (OperatorCase& entry : family()) all.push_back(std::move(entry));
     }
     return all;

@@ -120,7 +120,9 @@ OperatorCases activation_cases();
 OperatorCases loss_cases();
 OperatorCases sorting_cases();
 OperatorCases sequence_cases();
+OperatorCases new_axis_cases();
 OperatorCases scan_cases();
+OperatorCases scan_step_cases();
 OperatorCases control_cases();
 
 // The name, for `testing::PrintToStringParamName`.

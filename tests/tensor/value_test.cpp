@@ -59,6 +59,7 @@ TEST(Sequences, UnpackOnceWhenFirstAskedFromAnyThread) {
   std::array<const float*, 8> seen{};
   {
     std::vector<std::jthread> threads;
+    threads.reserve(seen.size());
     for (const float*& first : seen)
       threads.emplace_back([&first, value] { first = value.padded().data<const float>(); });
   }
