@@ -16,7 +16,7 @@ namespace {
 
 // Six rows of sums, a row of B and an element of A fill the registers: 16 on AVX2, 32 on AVX-512 and NEON.
 constexpr size_t panel_vectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
-constexpr int64_t wide_strip_rows = 6;
+constexpr int64_t max_strip_rows = 8;  // With a narrower panel.
 
 template <class T>
 constexpr auto lanes_of = static_cast<int64_t>(hn::MaxLanes(hn::ScalableTag<T>()));
@@ -120,24 +120,11 @@ constexpr auto tile_routines(std::index_sequence<indices...> /*all*/) {
   return std::array{tile_routine<T, indices>()...};
 }
 
-// For a transposed A, whose steps are far apart and may all fall in one cache set.
-template <class T>
-void gather_strip(const BlockProduct<T>& product, Strip<T>& strip, int64_t rows, bool has_room) {
-  const T* source = strip.a[0];
-  const bool is_whole = has_room && product.a.row == 1;
-  for (int64_t step = 0; step < product.depth; ++step, source += strip.a_step) {
-    T* target = product.strip + step * max_strip_rows;
-    if (is_whole) hwy::CopyBytes<max_strip_rows * sizeof(T)>(source, target);
-    for (int64_t row = 0; !is_whole && row < rows; ++row) target[row] = source[row * product.a.row];
-  }
-  for (int64_t row = 0; row < rows; ++row) strip.a[row] = product.strip + row;
-  strip.a_step = max_strip_rows;
-}
-
 template <class T>
 void multiply(const BlockProduct<T>& product) {
   static constexpr auto routines = tile_routines<T>(std::make_index_sequence<max_strip_rows * panel_vectors>());
   const int64_t most = product.columns > panel_width<T> - lanes_of<T> ? wide_strip_rows : max_strip_rows;
+
   Strip<T> strip;
   for (int64_t first = 0, rows = 0; first < product.rows; first += rows) {
     // The last two strips share their rows evenly, since a thin one is slow.
@@ -148,7 +135,7 @@ void multiply(const BlockProduct<T>& product) {
       strip.c[row - first] = product.c_rows != nullptr ? product.c_rows[row] : row * product.c_row;
     }
     strip.a_step = product.a.column;
-    if (product.strip != nullptr) gather_strip(product, strip, rows, left >= max_strip_rows);
+
     const T* panel = product.b;
     for (int64_t column = 0; column < product.columns; column += panel_width<T>, panel += product.b_panel) {
       const int64_t vectors = (std::min(product.columns - column, panel_width<T>) + lanes_of<T> - 1) / lanes_of<T>;
@@ -184,9 +171,8 @@ int64_t pack_transposed(float* panel, Matrix<float> b, int64_t depth) {
 #endif
 }
 
-template <class T>
+template <class T, int64_t width>
 void pack(T* panels, Matrix<T> b, int64_t depth, int64_t columns) {
-  constexpr int64_t width = panel_width<T>;
   const int64_t copied = b.column == 1 ? columns / width * width : 0;
   // A few rows at a time, so that reads and writes both run along cache lines.
   for (int64_t first = 0; first < depth; first += 8) {
@@ -200,7 +186,7 @@ void pack(T* panels, Matrix<T> b, int64_t depth, int64_t columns) {
     T* panel = panels + column * depth;
     const int64_t count = std::min(width, columns - column);
     int64_t step = 0;
-    if constexpr (std::is_same_v<T, float>) {
+    if constexpr (std::is_same_v<T, float> && width == panel_width<T>) {
       if (b.row == 1 && count == width) step = pack_transposed(panel, b.at(0, column), depth);
     }
     for (; step < depth; ++step) {
@@ -211,7 +197,8 @@ void pack(T* panels, Matrix<T> b, int64_t depth, int64_t columns) {
 }
 
 template <class T>
-constexpr ProductRoutines<T> routines = {lanes_of<T>, panel_width<T>, multiply<T>, pack<T>};
+constexpr ProductRoutines<T> routines = {lanes_of<T>, panel_width<T>, multiply<T>, pack<T, panel_width<T>>,
+                                         pack<T, wide_strip_rows>};
 
 }  // namespace
 

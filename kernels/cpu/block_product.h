@@ -62,13 +62,10 @@ struct BlockProduct {
   const ptrdiff_t* c_rows = nullptr;  // If given, where each row of C starts.
   bool accumulates = false;           // Whether the product is added to C, before the epilogue.
   Epilogue<T> epilogue;
-
-  // If given, room for `strip_elements(depth)`: each strip of A's rows is gathered here first.
-  T* strip = nullptr;
 };
 
-constexpr int64_t max_strip_rows = 8;
-constexpr int64_t strip_elements(int64_t depth) { return max_strip_rows * depth; }
+// The rows that are multiplied together.
+inline constexpr int64_t wide_strip_rows = 6;
 
 // The routines for the processor's instruction set.
 template <class T>
@@ -78,6 +75,8 @@ struct ProductRoutines {
   void (*multiply)(const BlockProduct<T>& product) = nullptr;
   // Lays B[depth, columns] out as [panels, depth, panel_width], padded with zeros.
   void (*pack)(T* panels, Matrix<T> b, int64_t depth, int64_t columns) = nullptr;
+  // The same with `wide_strip_rows` as the width, for the transpose of A.
+  void (*pack_strips)(T* strips, Matrix<T> a_transposed, int64_t depth, int64_t rows) = nullptr;
 };
 
 template <class T>

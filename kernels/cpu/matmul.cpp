@@ -12,7 +12,13 @@ namespace weft::cpu {
 namespace {
 
 // A strip of A of this depth stays in the first-level cache while a block of B streams from the second.
-constexpr int64_t max_block_depth = 512;
+constexpr int64_t max_block_depth = 1024;
+// Of a transposed A, which is packed: its steps lie far apart, and may all fall in one cache set.
+constexpr int64_t max_packed_rows = 86 * wide_strip_rows;
+
+// Successive products with a packed B go through it in opposite directions, so that each starts on what the one before
+// left in the cache. It is the steps of a recurrence that gain.
+constinit thread_local bool goes_backward = false;
 
 template <class T>
 Matrix<T> matrix_in(const Layout& layout, const T* data) {
@@ -44,6 +50,12 @@ class ProductKernel final : public Kernel {
     const auto block_elements = static_cast<int64_t>(level2_cache_bytes() / 2 / sizeof(T));
     block_panels_ = std::clamp<int64_t>(block_elements / block_depth_ / width_, 1, panels());
     split(threads);
+    if (a_.strides.back() == 1 || columns_ <= width_) return;
+    for (int64_t row = 0; row < std::min(ceil_div(rows_, row_shares_), max_packed_rows); ++row) {
+      const int64_t within = row % wide_strip_rows;
+      strip_rows_.push_back((row - within) * block_depth_ + within);
+      last_strip_rows_.push_back((row - within) * (depth_ % block_depth_) + within);
+    }
   }
 
   std::string name() const override { return (is_packed_ ? "prepacked matmul" : "matmul") + epilogue_.names(); }
@@ -55,8 +67,12 @@ class ProductKernel final : public Kernel {
       T* scratch = reinterpret_cast<T*>(arguments.scratch + static_cast<size_t>(part) * part_bytes());
       const Range jobs = share_of(matrices_ * shares, part, parts_);
       for (int64_t job = jobs.begin; job < jobs.end; ++job) {
-        multiply(arguments, job / shares, share_of(rows_, job % shares / column_shares_, row_shares_),
-                 share_of(panels(), job % column_shares_, column_shares_), scratch);
+        const Range rows = share_of(rows_, job % shares / column_shares_, row_shares_);
+        const int64_t most = strip_rows_.empty() ? rows.size() : std::ssize(strip_rows_);
+        for (int64_t first = rows.begin; first < rows.end; first += most) {
+          multiply(arguments, job / shares, {first, std::min(first + most, rows.end)},
+                   share_of(panels(), job % column_shares_, column_shares_), scratch);
+        }
       }
     });
   }
@@ -65,10 +81,13 @@ class ProductKernel final : public Kernel {
   int64_t panels() const { return ceil_div(columns_, width_); }
   int64_t packed_elements() const { return is_packed_ ? 0 : block_panels_ * width_ * block_depth_; }
   size_t part_bytes() const {
-    return cache_aligned(static_cast<size_t>(packed_elements() + strip_elements(block_depth_)) * sizeof(T));
+    return cache_aligned(
+        static_cast<size_t>(packed_elements() + (std::ssize(strip_rows_) + wide_strip_rows) * block_depth_) *
+        sizeof(T));
   }
 
-  // Picks the grid of rows and columns whose largest share is quickest, counting what each must fetch and pack.
+  // Picks the grid of rows and columns whose largest share is quickest, counting what each must fetch and pack. It
+  // leans to rows, which is how other kernels split, so that values stay in the cache of one core.
   void split(int threads) {
     const double fetched_rows = static_cast<double>(std::max<int64_t>(rows_, 8));
     parts_ = parts_for(
@@ -77,7 +96,7 @@ class ProductKernel final : public Kernel {
     const int64_t shares = ceil_div(parts_, matrices_);
     int64_t best = std::numeric_limits<int64_t>::max();
     for (int64_t across = 1; across <= std::min(shares, panels()); ++across) {
-      const int64_t cost = (ceil_div(rows_, shares / across) + 16) * (ceil_div(panels(), across) * width_ + 8);
+      const int64_t cost = (ceil_div(rows_, shares / across) + 16) * (ceil_div(panels(), across) * width_ + 24);
       if (cost >= best) continue;
       best = cost;
       column_shares_ = across;
@@ -88,27 +107,35 @@ class ProductKernel final : public Kernel {
   void multiply(const Arguments& arguments, int64_t matrix, Range rows, Range own_panels, T* scratch) const {
     const Matrix<T> a = matrix_in(a_, arguments.input<T>(0) + batch_offset(a_, batch_, matrix)).at(rows.begin, 0);
     const Matrix<T> b = matrix_in(b_, arguments.input<T>(1) + batch_offset(b_, batch_, matrix));
-    for (int64_t panel = own_panels.begin; panel < own_panels.end; panel += block_panels_) {
-      const int64_t column = panel * width_;
-      const ptrdiff_t corner = (matrix * rows_ + rows.begin) * columns_ + column;
-      BlockProduct<T> block{
-          .rows = rows.size(),
-          .columns = std::min(std::min(panel + block_panels_, own_panels.end) * width_, columns_) - column,
-          .b_step = width_,
-          .c = arguments.output<T>() + corner,
-          .c_row = columns_};
-      if (a.column != 1 && block.columns > width_) block.strip = scratch + packed_elements();
-      for (int64_t step = 0; step == 0 || step < depth_; step += block_depth_) {
-        block.depth = std::min(block_depth_, depth_ - step);
-        block.a = a.at(0, step);
+    const int64_t blocks = ceil_div(own_panels.size(), block_panels_);
+    const bool is_backward = is_packed_ && (goes_backward = !goes_backward);
+    for (int64_t step = 0; step == 0 || step < depth_; step += block_depth_) {
+      BlockProduct<T> block{.rows = rows.size(),
+                            .depth = std::min(block_depth_, depth_ - step),
+                            .a = a.at(0, step),
+                            .b_step = width_,
+                            .c_row = columns_,
+                            .accumulates = step != 0};
+      if (!strip_rows_.empty()) pack_strips(block, scratch + packed_elements());
+      for (int64_t done = 0; done < blocks; ++done) {
+        const Range panels = share_of(own_panels.size(), is_backward ? blocks - 1 - done : done, blocks);
+        const int64_t column = (own_panels.begin + panels.begin) * width_;
+        const ptrdiff_t corner = (matrix * rows_ + rows.begin) * columns_ + column;
+        block.columns = std::min(panels.size() * width_, columns_ - column);
         block.b = is_packed_ ? b.data + column * depth_ + step * width_ : scratch;
         block.b_panel = (is_packed_ ? depth_ : block.depth) * width_;
+        block.c = arguments.output<T>() + corner;
         if (!is_packed_) routines_.pack(scratch, b.at(step, column), block.depth, block.columns);
-        block.accumulates = step != 0;
         if (step + block.depth == depth_) block.epilogue = epilogue_.in<T>(arguments).at(corner, column);
         routines_.multiply(block);
       }
     }
+  }
+
+  void pack_strips(BlockProduct<T>& block, T* strips) const {
+    routines_.pack_strips(strips, block.a.transposed(), block.depth, block.rows);
+    block.a = {strips, 0, wide_strip_rows};
+    block.a_rows = (block.depth == block_depth_ ? strip_rows_ : last_strip_rows_).data();
   }
 
   const ProductRoutines<T>& routines_ = product_routines<T>();
@@ -122,6 +149,9 @@ class ProductKernel final : public Kernel {
   int64_t columns_;
   bool is_packed_;
   EpilogueInputs epilogue_;
+  // Where each row of a packed A starts, in a whole block of steps and in the last. Empty if A is not packed.
+  std::vector<ptrdiff_t> strip_rows_;
+  std::vector<ptrdiff_t> last_strip_rows_;
   int64_t block_depth_ = 1;
   int64_t block_panels_ = 1;
   int64_t row_shares_ = 1;

@@ -11,7 +11,7 @@ namespace weft::cpu {
 // hides the wait that the first loop over the span would otherwise have.
 inline void prefetch_share(const void* start, size_t bytes, size_t step, size_t steps) {
   constexpr size_t line = 64;
-  const size_t share = (bytes / line + steps - 1) / steps * line;
+  const size_t share = (bytes / line + steps) / steps * line;
   const uintptr_t first = reinterpret_cast<uintptr_t>(start);
   for (size_t at = step * share; at < (step + 1) * share && at < bytes; at += line) {
     __builtin_prefetch(reinterpret_cast<const void*>(first + at), 0, 2);  // NOLINT(performance-no-int-to-ptr)
