@@ -11,8 +11,8 @@
 namespace weft {
 namespace {
 
-// A scan's body is a few steps that are bound for every row count; a whole model is many, bound for a few shapes.
-size_t cache_capacity(const Segment& segment) { return std::max<size_t>(4, 1024 / (segment.steps.size() + 1)); }
+// A scan's body meets every row count in each run. Elsewhere shapes either repeat at once or hardly ever.
+size_t cache_capacity(const Segment& segment) { return std::ranges::count(segment.symbols, scan_rows) != 0 ? 512 : 4; }
 
 }  // namespace
 

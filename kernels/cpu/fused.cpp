@@ -29,6 +29,17 @@ struct Setup {
   size_t part_bytes() const { return program.slot_count * slot_bytes + cache_aligned(pointer_count() * sizeof(void*)); }
 };
 
+// Of one position, counting an addition as 1.
+double cost_of(const Region& region) {
+  auto cost = static_cast<double>(region.results.size());
+  for (const Region::Instruction& instruction : region.instructions) {
+    const bool is_function =
+        instruction.kind == Region::Instruction::Kind::compute && info_of(instruction.op).domain == Domain::floats;
+    cost += is_function ? 8 : 1;
+  }
+  return cost;
+}
+
 void fill(std::byte* target, const Element& value, int64_t count, size_t bytes) {
   copy_tile(target, {0, static_cast<ptrdiff_t>(bytes)}, value.data(), {}, 1, count, bytes);
 }
@@ -183,7 +194,7 @@ class FusedKernel final : public Kernel {
     const Tiling& tiling = setup_.tiling;
     const double positions =
         static_cast<double>(tiling.kept_tiles * tiling.reduced_tiles) * static_cast<double>(tiling.tile_size());
-    parts_ = parts_for(positions * static_cast<double>(setup_.program.calls.size() + 1), threads);
+    parts_ = parts_for(positions * cost_of(region_), threads);
     splits_results_ = parts_ > 1 && tiling.kept_tiles < 4 * int64_t{parts_} && tiling.reduced_tiles > tiling.kept_tiles;
     if (!splits_results_) parts_ = static_cast<int>(std::min<int64_t>(parts_, tiling.kept_tiles));
   }
