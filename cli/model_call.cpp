@@ -73,10 +73,6 @@ Variable needed_among(const Variables& missing, const Variable& output) {
   return {};
 }
 
-[[noreturn]] void fail_missing(const Variable& input) {
-  fail("the input \"{}\", {}, needs a file after --input", input.name(), input.type());
-}
-
 }  // namespace
 
 ModelCall prepare_call(const Function& model, const Options& options) {
@@ -100,14 +96,15 @@ ModelCall prepare_call(const Function& model, const Options& options) {
     const Variable& output = model.outputs()[i];
     const std::string name = output.name().empty() ? text("output {}", i) : output.name();
     if (const Variable lacking = needed_among(missing, output)) {
-      if (output_files[i]) fail_missing(lacking);
+      if (output_files[i] || i == 0) {
+        fail("the input \"{}\", {}, needs a file after --input", lacking.name(), lacking.type());
+      }
       left_out.push_back(text(R"(leaving out "{}", which needs the input "{}")", name, lacking.name()));
       continue;
     }
     wanted.push_back(output);
     call.outputs.push_back({.name = name, .file = output_files[i]});
   }
-  if (wanted.empty() && !missing.empty()) fail_missing(missing.front());
   std::ranges::for_each(left_out, print_note);
   call.function = Function(given, wanted);
   return call;

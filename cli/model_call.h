@@ -14,7 +14,7 @@ struct ModelCall {
   std::vector<RunOutput> outputs;  // With their names and files, but no values yet.
 };
 
-// Without --output, the wanted outputs are those that the given inputs suffice for.
+// Without --output, the wanted outputs are the first, and any other that the given inputs suffice for.
 ModelCall prepare_call(const Function& model, const Options& options);
 
 }  // namespace weft::cli

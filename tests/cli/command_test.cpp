@@ -244,6 +244,74 @@ TEST_F(Command, WrongUsageHasStatusTwo) {
   EXPECT_THAT(weft({"train", "--help"}).output, HasSubstr("--resume"));
 }
 
+TEST_F(Command, RunPacksItsInputsAndPadsItsOutputs) {
+  const Variable x = input("x", sequence_of(f32));
+  const Variable bag = sparse_input("bag", sequence_of(f32, {2}));
+  const Variable weighted = x + squeeze(matmul(bag, constant(Tensor::from<float>({2, 1}, {10, 100}))), 1);
+  save(Function({x, bag}, {named(sequence::reverse(x), "reversed"), named(sequence::sum(weighted), "total")}),
+       folder / "sequences.weft");
+  save_npy(Tensor::from<float>({2, 3}, {1, 2, 9, 3, 9, 9}), folder / "x.npy");
+  save_npy(Tensor::from<float>({2, 2, 2}, {1, 0, 0, 1, 0, 2, 9, 9}), folder / "bag.npy");
+  save_npy(Tensor::from<float>({2}, {4, 5}), folder / "steps.npy");
+  save_npy(Tensor::from<int32_t>({2}, {2, 1}), folder / "lengths.npy");
+  save_npy(Tensor::from<int64_t>({2}, {4, 1}), folder / "long.npy");
+  const auto run = [&](Words words) {
+    words.insert(words.begin(), {"run", "sequences.weft", "--json", "--device", "cpu", "--input"});
+    return weft(words);
+  };
+  const json outputs = run({"x.npy", "bag.npy", "--lengths", "x=lengths.npy"}).result()["outputs"];
+  EXPECT_EQ(outputs[0]["values"], json({2, 1, 3, 0}));
+  EXPECT_EQ(outputs[0]["lengths"], json({2, 1}));
+  EXPECT_EQ(outputs[1]["values"], json({113, 203}));
+  EXPECT_EQ(run({"x.npy"}).result()["outputs"][0]["values"], json({9, 2, 1, 9, 9, 3}));
+  EXPECT_EQ(run({"steps.npy"}).result()["outputs"][0]["shape"], json({2, 1}));
+  EXPECT_THAT(run({"x.npy", "--output", "total=total.npy"}), FailsWith(1, "the input \"bag\""));
+  EXPECT_THAT(run({"x.npy", "--lengths", "long.npy"}), FailsWith(1, "long.npy: "));
+  EXPECT_THAT(run({"bag.npy"}), FailsWith(1, "takes sequences as [batch, time]"));
+}
+
+TEST_F(Command, ATaggerStreamsResumesAndKeepsItsVocabulary) {
+  std::string sentences;
+  for (int i = 0; i < 30; ++i)
+    sentences += i % 3 == 0 ? "Dogs NOUN\nbark VERB\n\n" : "the DET\ncat NOUN\nsleeps VERB\n\n";
+  folder.write("train.conll", sentences);
+  folder.write("test.conll", "sleeps VERB\nDOGS NOUN\n");
+  folder.write("small.toml", R"(
+output = "out"
+model = { name = "tagger", embedding = 8, width = 8 }
+data = { train = "train.conll", test = "test.conll", window_bytes = 200 }
+train = { epochs = 5, batch_tokens = 12 }
+optimizer.rate = 0.02
+checkpoint = { every_steps = 3, keep = 100 })");
+  const json trained = train().result();
+  EXPECT_EQ(trained["accuracy"], 1);
+  const std::string unbroken = model_in("out");
+  cut_after("step-0000000012.weft");
+  EXPECT_THAT(train({"--resume"}).errors, HasSubstr("step-0000000012"));
+  EXPECT_TRUE(model_in("out") == unbroken);
+
+  fs::remove(folder / "train.conll");
+  const json scored = weft({"eval", "small.toml", "--json", "--device", "cpu"}).result();
+  EXPECT_EQ(scored["test_loss"], trained["test_loss"]);
+  EXPECT_EQ(scored["test_samples"], 2);
+  EXPECT_EQ(weft({"inspect", "out/model.weft", "--json"}).result()["metadata"]["tags"], "DET\nNOUN\nVERB\n");
+}
+
+TEST_F(Command, TheEncoderDecoderLearnsToReverseAndDecodes) {
+  fs::copy(WEFT_SOURCE "/models/encoder_decoder.toml", folder / "small.toml", fs::copy_options::overwrite_existing);
+  const std::string task = "={task='reverse', samples=3200, symbols=4, max_length=4}";
+  const json trained = train({"--threads", "1", "--set", "output=out", "--set", "data.train.strings" + task, "--set",
+                              "data.test.strings" + task})
+                           .result();
+  EXPECT_GT(trained["test_decoded_accuracy"], 0.95);
+  save_npy(Tensor::from<int64_t>({2, 3}, {1, 2, 4, 3, 1, 0}), folder / "strings.npy");
+  save_npy(Tensor::from<int64_t>({2}, {3, 2}), folder / "lengths.npy");
+  const json ran =
+      weft({"run", "out/model.weft", "--json", "--input", "strings.npy", "--lengths", "lengths.npy"}).result();
+  EXPECT_EQ(ran["outputs"][0]["values"], json({4, 2, 1, 0, 1, 3, 0, 0}));
+  EXPECT_EQ(ran["outputs"][0]["lengths"], json({4, 3}));
+}
+
 TEST_F(Command, EveryShippedConfigTrainsOnOtherData) {
   save_npy(counting(u8, {6, 8, 8}), folder / "x.npy");
   save_npy(counting(i32, {6}), folder / "y.npy");

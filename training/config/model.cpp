@@ -49,7 +49,7 @@ ModelOutputs outputs_of(const Function& model) {
 
 std::optional<Metadata> saved_metadata(const Setting& table) {
   const Setting file = table["file"];
-  if (!file) return std::nullopt;
+  if (!file || table["name"] || table["layers"]) return std::nullopt;
   return file.blame([&] { return load_model(file.existing_path()).metadata; });
 }
 

@@ -50,7 +50,7 @@ ModelOutputs outputs_of(const Function& model);
 // The saved model at `path` in that form, with its first output unless it decodes.
 Function load_model_for(const std::filesystem::path& path, const ModelRequest& request);
 
-// That of the saved model which the table names, if it names one.
+// That of the saved model which the table names, if that is all it names.
 std::optional<Metadata> saved_metadata(const Setting& table);
 
 // A list of layers as one. The request has the sizes "classes" and "vocabulary".

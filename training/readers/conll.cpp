@@ -75,8 +75,9 @@ class Dialect {
  private:
   // Outside CoNLL-U, "#" can be a word too.
   bool is_comment(std::string_view line) const {
-    if (!line.starts_with('#')) return false;
-    return is_universal_ || line.find(" = ") != absent || std::ssize(cells_of(line, by_tabs_)) != count_;
+    if (is_universal_) return line.starts_with('#');
+    if (line != "#" && !line.starts_with("# ")) return false;
+    return line.find(" = ") != absent || std::ssize(cells_of(line, by_tabs_)) != count_;
   }
 
   Cells checked_cells(const Lines& lines) const {
