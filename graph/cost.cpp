@@ -29,7 +29,8 @@ double operations_of(const Region& region) {
   return static_cast<double>(computed + reduced);
 }
 
-// Only the token counts are known here, so the sequences are taken to be of equal length.
+// Also of its gradient, in any backend's form. Only the token counts are known here, so the sequences are taken to be
+// of equal length.
 double flops_of_attention(const Node& node, const Bindings& bindings) {
   const Variable& q = node.inputs[0];
   const Variable& v = node.inputs[2];
@@ -60,7 +61,7 @@ double flops_of(const Node& node, const Bindings& bindings) {
   if (node.is(op::conv)) return convolution(output, input(1));
   if (node.is(op::conv_data_gradient)) return convolution(input(0), input(1));
   if (node.is(op::conv_weight_gradient)) return convolution(input(1), output);
-  if (node.is(op::attention) || node.is(op::attention_gradient)) return flops_of_attention(node, bindings);
+  if (node.attributes.has("causal")) return flops_of_attention(node, bindings);
   if (node.is(op::pool)) return count(output) * window();
   if (node.is(op::pool_gradient)) return count(input(0)) * window();
   if (node.is(op::reduce) || node.is(op::scatter_add)) return count(input(0));

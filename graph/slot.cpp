@@ -50,7 +50,7 @@ Tensor Slot::write(Device device) {
 
 void Slot::assign(const Tensor& value) {
   const std::scoped_lock lock(mutex_);
-  value_ = value.clone(value_ ? value_->device() : value.device());
+  value_ = (value.is_sparse() ? value.dense() : value).clone(value_ ? value_->device() : value.device());
   mirrors_.clear();
   ++version_;
 }

@@ -1,10 +1,13 @@
 // Float32 attention: which thread takes which block of which head of which sequence.
 
 #include <algorithm>
-#include <limits>
+#include <cmath>
 
+#include "weft/graph/alignment_primitives.h"
+#include "weft/graph/primitives.h"
 #include "weft/kernels/cpu/attention_blocks.h"
 #include "weft/kernels/cpu/kernel_table.h"
+#include "weft/kernels/cpu/operators.h"
 #include "weft/kernels/cpu/workload.h"
 
 namespace weft::cpu {
@@ -28,6 +31,7 @@ struct Sequence {
     lead = is_causal ? keys.count - queries.count : keys.count;
   }
 
+  Range blind_queries() const { return {-blind, 0}; }
   Range all_queries() const { return {0, queries.count}; }
   Range all_keys() const { return {0, keys.count}; }
 };
@@ -46,6 +50,24 @@ template <class Body>
 void for_pieces(int64_t count, int64_t size, const Body& body) {
   for (int64_t first = 0; first < count; first += size) body(Range{first, std::min(first + size, count)});
 }
+
+// Where a result [tokens, heads, width] lies: in an output of its own, or in some columns of a wider one.
+struct Result {
+  size_t output = 0;
+  int64_t width = 0;
+  int64_t row = 0;
+  int64_t first_column = 0;
+
+  ResultRows of(const Arguments& arguments, Tokens tokens, int64_t head) const {
+    return {arguments.output<float>(output) + tokens.begin * row + first_column + head * width, row};
+  }
+
+  ResultRows filled(const Arguments& arguments, Tokens tokens, int64_t head, Range own, float value = 0) const {
+    const ResultRows rows = of(arguments, tokens, head);
+    for (int64_t token = own.begin; token < own.end; ++token) std::fill_n(rows.at(token), width, value);
+    return rows;
+  }
+};
 
 class AttentionKernel : public Kernel {
  public:
@@ -66,6 +88,7 @@ class AttentionKernel : public Kernel {
   int64_t key_width() const { return key_width_; }
   int64_t value_width() const { return value_width_; }
   int threads() const { return threads_; }
+  Result whole_output(size_t output, int64_t width) const { return {output, width, heads_ * width}; }
 
   std::vector<Sequence> read_sequences(const Arguments& arguments) const {
     std::vector<Sequence> sequences;
@@ -106,16 +129,6 @@ class AttentionKernel : public Kernel {
     return {arguments.input<float>(input) + tokens.begin * strides[0] + head * strides[1], strides[0], strides.back()};
   }
 
-  ResultRows rows(const Arguments& arguments, size_t output, int64_t width, Tokens tokens, int64_t head) const {
-    return {arguments.output<float>(output) + (tokens.begin * heads_ + head) * width, heads_ * width};
-  }
-
-  void fill_blind(const Arguments& arguments, size_t output, int64_t width, const Sequence& sequence,
-                  float value) const {
-    const int64_t count = sequence.blind * heads_ * width;
-    std::fill_n(rows(arguments, output, width, sequence.queries, 0).data - count, count, value);
-  }
-
  private:
   PairReader reader_;
   std::vector<Layout> inputs_;
@@ -138,9 +151,9 @@ class ForwardKernel final : public AttentionKernel {
     const std::vector<Sequence> sequences = read_sequences(arguments);
     Workload<Job> workload;
     for (const Sequence& sequence : sequences) {
-      fill_blind(arguments, 0, value_width(), sequence, 0);
-      fill_blind(arguments, 1, 1, sequence, -std::numeric_limits<float>::infinity());
       for (int64_t head = 0; head < heads(); ++head) {
+        y_.filled(arguments, sequence.queries, head, sequence.blind_queries());
+        log_sums_.filled(arguments, sequence.queries, head, sequence.blind_queries(), -HUGE_VALF);
         for_pieces(sequence.queries.count, attention_block, [&](Range queries) {
           const Job job = {&sequence, head, queries, sequence.all_keys()};
           workload.add(job, cost_of(job, 2));
@@ -149,33 +162,42 @@ class ForwardKernel final : public AttentionKernel {
     }
     run_jobs(workload, arguments, [&](const Job& job, const AttentionHead& head, std::byte* scratch) {
       const Tokens queries = job.sequence->queries;
-      attend(head, job.queries,
-             {rows(arguments, 0, value_width(), queries, job.head), rows(arguments, 1, 1, queries, job.head)}, scratch);
+      attend(head, job.queries, {y_.of(arguments, queries, job.head), log_sums_.of(arguments, queries, job.head)},
+             scratch);
     });
   }
+
+ private:
+  Result y_ = whole_output(0, value_width());
+  Result log_sums_ = whole_output(1, 1);
 };
 
 class BackwardKernel final : public AttentionKernel {
  public:
-  using AttentionKernel::AttentionKernel;
+  BackwardKernel(const Signature& signature, int threads) : AttentionKernel(signature, threads) {
+    if (!signature.node.is(joined_attention_gradient)) return;
+    int64_t column = 0;
+    for (Result* result : {&dq_, &dk_, &dv_}) {
+      *result = {0, result->width, signature.outputs[0].shape[1], column};
+      column += heads() * result->width;
+    }
+  }
 
   std::string name() const override { return "attention_gradient"; }
 
   void run(const Arguments& arguments) override {
     const std::vector<Sequence> sequences = read_sequences(arguments);
-    for (const Sequence& sequence : sequences) fill_blind(arguments, 0, key_width(), sequence, 0);
+    for (const Sequence& sequence : sequences) {
+      for (int64_t head = 0; head < heads(); ++head)
+        dq_.filled(arguments, sequence.queries, head, sequence.blind_queries());
+    }
     run_jobs(plan(sequences), arguments, [&](const Job& job, const AttentionHead& head, std::byte* scratch) {
       const auto& [queries, keys, blind, lead] = *job.sequence;
       AttentionGradients gradients = {matrix(arguments, 5, queries, job.head), matrix(arguments, 6, queries, job.head),
                                       matrix(arguments, 7, queries, job.head)};
-      const auto zeroed = [&](size_t output, int64_t width, Tokens tokens, Range own) {
-        const ResultRows result = rows(arguments, output, width, tokens, job.head);
-        for (int64_t token = own.begin; token < own.end; ++token) std::fill_n(result.at(token), width, 0.F);
-        return result;
-      };
-      if (job.writes_queries) gradients.dq = zeroed(0, key_width(), job.sequence->queries, job.queries);
-      if (job.writes_keys) gradients.dk = zeroed(1, key_width(), keys, job.keys);
-      if (job.writes_keys) gradients.dv = zeroed(2, value_width(), keys, job.keys);
+      if (job.writes_queries) gradients.dq = dq_.filled(arguments, queries, job.head, job.queries);
+      if (job.writes_keys) gradients.dk = dk_.filled(arguments, keys, job.head, job.keys);
+      if (job.writes_keys) gradients.dv = dv_.filled(arguments, keys, job.head, job.keys);
       add_attention_gradients(head, job.queries, job.keys, gradients, scratch);
     });
   }
@@ -216,6 +238,10 @@ class BackwardKernel final : public AttentionKernel {
       workload.add(job, cost_of(job, 3));
     });
   }
+
+  Result dq_ = whole_output(0, key_width());
+  Result dk_ = whole_output(1, key_width());
+  Result dv_ = whole_output(2, value_width());
 };
 
 template <class Direction>
@@ -229,7 +255,32 @@ bool may_be_strided(size_t input) { return input < 3 || input == 7; }
 const bool registered = add_kernels({
     {"attention", make_attention<ForwardKernel>, gives_float32, may_be_strided},
     {"attention_gradient", make_attention<BackwardKernel>, gives_float32, may_be_strided},
+    {"cpu.joined_attention_gradient", make_attention<BackwardKernel>, nullptr, may_be_strided},
 });
 
+// Whether `part` is all that reads output `index` of `gradient`, with its heads merged.
+bool merges_heads(const Variable& part, const Node& gradient, size_t index,
+                  const std::unordered_map<Variable, size_t>& uses) {
+  if (!part.node().is(op::reshape) || uses.at(part) != 1) return false;
+  const Variable& heads = part.node().inputs[0];
+  return &heads.node() == &gradient && heads.index() == index && uses.at(heads) == 1 && part.dim(0) == heads.dim(0);
+}
+
 }  // namespace
+
+Variable join_attention_gradients(const Node& concat, const Variables& inputs,
+                                  const std::unordered_map<Variable, size_t>& uses) {
+  if (inputs.size() != 3 || inputs[0].rank() != 2 || concat.attributes.integer("axis") != 1 || !gives_float32(concat) ||
+      !concat.inputs[0].node().is(op::reshape)) {
+    return {};
+  }
+  const Node& gradient = concat.inputs[0].node().inputs[0].node();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!gradient.is(op::attention_gradient) || !merges_heads(concat.inputs[i], gradient, i, uses)) return {};
+  }
+  Attributes attributes = gradient.attributes;
+  return apply(joined_attention_gradient, inputs[0].node().inputs[0].node().inputs,
+               attributes.set("dims", concat.types[0].dims));
+}
+
 }  // namespace weft::cpu

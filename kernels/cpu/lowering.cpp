@@ -46,6 +46,7 @@ class Lowering {
     Variable result;
     if (node->is(op::matmul)) result = lower_matmul(*node, inputs, is_reused(node->inputs[1]));
     if (node->is(op::conv) || node->is(op::conv_data_gradient)) result = lower_conv(*node, inputs);
+    if (node->is(op::concat)) result = join_attention_gradients(*node, inputs, uses_);
     if (node->op->scalar == ScalarOp::relu && takes_more(*node, inputs, 0) && !inputs[0].node().is(onednn_conv)) {
       result = extended(inputs[0], "relu");
     }

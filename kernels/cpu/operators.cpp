@@ -16,6 +16,7 @@ const Op& product = define_lowered("cpu.product");
 const Op& direct_conv = define_lowered("cpu.direct_conv");
 const Op& winograd_conv = define_lowered("cpu.winograd_conv");
 const Op& onednn_conv = define_lowered("cpu.onednn_conv");
+const Op& joined_attention_gradient = define_lowered("cpu.joined_attention_gradient");
 
 EpilogueInputs::EpilogueInputs(const Node& node) : relu(node.attributes.has("relu")) {
   if (node.attributes.has("bias")) bias = node.attributes.integer("bias");

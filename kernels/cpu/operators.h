@@ -3,6 +3,7 @@
 // Internal: the operators that lowering brings. Each has {dims} of its result, and the dtype of its first input.
 
 #include <optional>
+#include <unordered_map>
 
 #include "weft/graph/node.h"
 #include "weft/kernels/backend.h"
@@ -20,6 +21,9 @@ extern const Op& product;        // {packed}: a matmul.
 extern const Op& direct_conv;    // {window, groups, transposed}: `conv`, or `conv_data_gradient` if transposed.
 extern const Op& winograd_conv;  // The same, with the transformed weight as a third input.
 extern const Op& onednn_conv;    // Like `direct_conv`, without `relu`.
+
+// `attention_gradient` with dq, dk and dv side by side, [tokens, heads * (2 d + e)], as one projection needs them.
+extern const Op& joined_attention_gradient;
 
 // Where an operator's inputs hold its epilogue.
 struct EpilogueInputs {
@@ -40,5 +44,9 @@ Variable packed_matrix(const Variable& b);
 
 // Lowers a float32 or float64 node on new inputs.
 Variable lower_matmul(const Node& node, const Variables& inputs, bool prepacks);
+
+// What replaces a `concat` of the three gradients of attention; null for any other.
+Variable join_attention_gradients(const Node& concat, const Variables& inputs,
+                                  const std::unordered_map<Variable, size_t>& uses);
 
 }  // namespace weft::cpu

@@ -50,8 +50,8 @@ Tensor load_npy(const std::filesystem::path& path) { return read_npy(path, false
 Tensor map_npy(const std::filesystem::path& path) { return read_npy(path, true); }
 
 void save_npy(const Tensor& tensor, const std::filesystem::path& path) {
-  const Tensor host = tensor.to(Device::cpu());
-  const Tensor elements = host.dtype() == bf16 ? host.cast(f32) : host.dense();
+  const Tensor host = tensor.to(Device::cpu()).dense();
+  const Tensor elements = host.dtype() == bf16 ? host.cast(f32) : host;
   AtomicFile file(path);
   file.write(make_npy_header(elements.dtype(), elements.shape()));
   file.write({reinterpret_cast<const char*>(elements.bytes()), elements.byte_size()});

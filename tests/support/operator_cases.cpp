@@ -11,9 +11,10 @@ const OperatorCases& operator_cases() {
   static const OperatorCases table = [] {
     OperatorCases all;
     for (const auto family :
-         {elementwise_cases, view_cases, source_cases, indexing_cases, reduction_cases, matmul_cases, convolution_cases,
-          pooling_cases, normalization_cases, activation_cases, loss_cases, sorting_cases, sequence_cases,
-          new_axis_cases, scan_cases, scan_step_cases, control_cases}) {
+         {elementwise_cases, view_cases,        source_cases,    indexing_cases,      reduction_cases,
+          matmul_cases,      convolution_cases, pooling_cases,   normalization_cases, activation_cases,
+          loss_cases,        sorting_cases,     sequence_cases,  new_axis_cases,      scan_cases,
+          scan_step_cases,   control_cases,     attention_cases, alignment_cases,     sparse_cases}) {
       for (OperatorCase& entry : family()) all.push_back(std::move(entry));
     }
     return all;

@@ -124,6 +124,9 @@ OperatorCases new_axis_cases();
 OperatorCases scan_cases();
 OperatorCases scan_step_cases();
 OperatorCases control_cases();
+OperatorCases attention_cases();
+OperatorCases alignment_cases();
+OperatorCases sparse_cases();
 
 // The name, for `testing::PrintToStringParamName`.
 std::ostream& operator<<(std::ostream& stream, const OperatorCase& operator_case);
