@@ -1,7 +1,10 @@
 """Compiles the kernels that the double has collected, many at a time, and each only once.
 
-compile_kernels.py host FOLDER COMPILER     for the host, against the shim and with sanitizers
-compile_kernels.py nvrtc FOLDER LIBRARY     with NVRTC, for each supported architecture
+compile_kernels.py host FOLDER COMPILER    for the host, against the shim and with sanitizers
+compile_kernels.py nvrtc FOLDER LIBRARY    with NVRTC, for sm_80 and sm_90
+
+Machine code takes NVRTC six times as long as checking a kernel and translating it to its intermediate form. So only a
+sample goes all the way, unless WEFT_CUDA_ALL_CUBINS is set.
 """
 
 import ctypes
@@ -10,6 +13,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -18,7 +22,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 DEVICE_FOLDER = HERE.parents[1] / "kernels" / "cuda" / "device"
 ARCHITECTURES = ("sm_80", "sm_90")
-BATCH_SIZE = 100
+BATCH_SIZE = 50
+SAMPLE_STEP = 50
 HOST_OPTIONS = (
     "-std=c++20",
     "-O0",
@@ -58,19 +63,14 @@ def compile_for_host(compiler: str, sources: list[Path]) -> None:
             link.replace(source.with_suffix(".so"))
 
 
-def compile_with_nvrtc(library: str, architecture: str, sources: list[Path]) -> None:
+def compile_with_nvrtc(library: str, architecture: str, form: str, sources: list[Path]) -> None:
     nvrtc = ctypes.CDLL(library)
     program = ctypes.c_void_p()
     nvrtc.nvrtcCreateProgram(
         ctypes.byref(program), joined(sources, "WEFT_ENTRY(NAME)").encode(), b"all.cu", 0, None, None
     )
-    options = [
-        f"--gpu-architecture={architecture}",
-        "--std=c++20",
-        "-default-device",
-        f"-I{DEVICE_FOLDER}",
-        "--Ofast-compile=max",
-    ]
+    options = [f"--gpu-architecture={architecture}", "--std=c++20", "-default-device", f"-I{DEVICE_FOLDER}"]
+    options += ["--dlink-time-opt"] * (form == "lto")
     encoded = (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
     if nvrtc.nvrtcCompileProgram(program, len(options), encoded) != 0:
         size = ctypes.c_size_t()
@@ -80,13 +80,26 @@ def compile_with_nvrtc(library: str, architecture: str, sources: list[Path]) -> 
         raise RuntimeError(log.value.decode())
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
     for source in sources:
-        source.with_suffix(f".{architecture}").touch()
+        source.with_suffix(f".{architecture}_{form}").touch()
 
 
-def compile_missing(folder: Path, suffix: str, compile_batch: Callable[[list[Path]], None]) -> None:
-    sources = sorted(folder.glob("*.cu"))
+def sources_in(folder: str) -> list[Path]:
+    sources = sorted(Path(folder).glob("*.cu"))
     if not sources:
         sys.exit(f"there are no kernels in {folder}")
+    return sources
+
+
+def sample_of(sources: list[Path]) -> list[Path]:
+    """Some of the kernels of each file in the device folder."""
+    by_entry = defaultdict(list)
+    for source in sources:
+        by_entry[source.read_text().splitlines()[-1]].append(source)
+    step = 1 if "WEFT_CUDA_ALL_CUBINS" in os.environ else SAMPLE_STEP
+    return [source for group in by_entry.values() for source in group[::step]]
+
+
+def compile_missing(sources: list[Path], suffix: str, compile_batch: Callable[[list[Path]], None]) -> None:
     missing = [source for source in sources if not source.with_suffix(suffix).exists()]
     batches = [missing[i : i + BATCH_SIZE] for i in range(0, len(missing), BATCH_SIZE)]
     with ProcessPoolExecutor(min(len(os.sched_getaffinity(0)), len(batches) or 1)) as pool:
@@ -96,10 +109,13 @@ def compile_missing(folder: Path, suffix: str, compile_batch: Callable[[list[Pat
 def main() -> None:
     match sys.argv[1:]:
         case ["host", folder, compiler]:
-            compile_missing(Path(folder), ".so", partial(compile_for_host, compiler))
+            compile_missing(sources_in(folder), ".so", partial(compile_for_host, compiler))
         case ["nvrtc", folder, library]:
+            every = sources_in(folder)
             for architecture in ARCHITECTURES:
-                compile_missing(Path(folder), f".{architecture}", partial(compile_with_nvrtc, library, architecture))
+                for form, sources in (("lto", every), ("cubin", sample_of(every))):
+                    compile_batch = partial(compile_with_nvrtc, library, architecture, form)
+                    compile_missing(sources, f".{architecture}_{form}", compile_batch)
         case _:
             sys.exit(__doc__)
 
