@@ -38,9 +38,10 @@ set_target_properties(cuda_double PROPERTIES OUTPUT_NAME cuda SOVERSION 1
 set_source_files_properties(double/modules.cpp PROPERTIES COMPILE_DEFINITIONS
                             "KERNEL_FOLDER=\"${kernels}\";COMPILE_COMMAND=\"'${compile_command}'\"")
 
-# A first pass only collects the kernels, whose results it ignores, so that they compile together.
+# A first pass only collects the kernels, whose results it ignores, so that they compile together. With no results a
+# while loop might never end.
 set(double "$<TARGET_FILE:cuda_double>")
-add_test(NAME cuda_collect_kernels COMMAND cuda_test --gtest_brief=1)
+add_test(NAME cuda_collect_kernels COMMAND cuda_test --gtest_brief=1 --gtest_filter=-*while_loop*)
 set_tests_properties(cuda_collect_kernels PROPERTIES ENVIRONMENT "${cache};LD_PRELOAD=${double};WEFT_CUDA_REHEARSAL=1"
                      PASS_REGULAR_EXPRESSION "tests from .* ran" FIXTURES_SETUP cuda_sources)
 
