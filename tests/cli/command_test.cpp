@@ -46,7 +46,7 @@ struct Outcome {
   }
 };
 
-MATCHER_P2(FailsWith, status, message, "") {
+MATCHER_P2(fails_with, status, message, "") {
   *result_listener << "status " << arg.status << ": " << arg.errors;
   return arg.status == status && arg.output.empty() && arg.errors.find(message) != std::string::npos;
 }
@@ -145,9 +145,9 @@ TEST_F(Command, ResumesPastADamagedCheckpointButNotAnotherRun) {
   train({"--set", "checkpoint.keep=2"}).result();
   EXPECT_EQ(std::distance(fs::directory_iterator(folder / "out/checkpoints"), {}), 2);
   const std::string model = model_in("out");
-  EXPECT_THAT(train({"--resume", "--set", "train.batch_size=33"}), FailsWith(1, "its train.batch_size is 32"));
-  EXPECT_THAT(train({"--resume", "--set", "model.hidden=[8]"}), FailsWith(1, "another model"));
-  EXPECT_THAT(train({"--resume", "--set", "train.epochs=2"}), FailsWith(1, "longer than train.epochs"));
+  EXPECT_THAT(train({"--resume", "--set", "train.batch_size=33"}), fails_with(1, "its train.batch_size is 32"));
+  EXPECT_THAT(train({"--resume", "--set", "model.hidden=[8]"}), fails_with(1, "another model"));
+  EXPECT_THAT(train({"--resume", "--set", "train.epochs=2"}), fails_with(1, "longer than train.epochs"));
 
   fs::remove(folder / "out/model.weft");
   fs::resize_file(folder / "out/checkpoints/step-0000000021.weft", 100);
@@ -158,16 +158,16 @@ TEST_F(Command, ResumesPastADamagedCheckpointButNotAnotherRun) {
 }
 
 TEST_F(Command, AFailedRunLeavesNoModel) {
-  EXPECT_THAT(train({"--set", "data.test=absent.npy"}), FailsWith(1, "there is no file absent.npy"));
+  EXPECT_THAT(train({"--set", "data.test=absent.npy"}), fails_with(1, "there is no file absent.npy"));
   EXPECT_FALSE(fs::exists(folder / "out"));
-  EXPECT_THAT(train({"--set", "optimizer.rate=1e30"}), FailsWith(1, "the loss became"));
-  EXPECT_THAT(weft({"eval", "small.toml"}), FailsWith(1, "there is no out/model.weft"));
+  EXPECT_THAT(train({"--set", "optimizer.rate=1e30"}), fails_with(1, "the loss became"));
+  EXPECT_THAT(weft({"eval", "small.toml"}), fails_with(1, "there is no out/model.weft"));
 }
 
 TEST_F(Command, TwoRunsCannotShareAFolder) {
   const int descriptor = open(folder.path().c_str(), O_RDONLY | O_CLOEXEC);
   flock(descriptor, LOCK_EX);
-  EXPECT_THAT(train({"--set", "output=."}), FailsWith(1, "another run is writing"));
+  EXPECT_THAT(train({"--set", "output=."}), fails_with(1, "another run is writing"));
   close(descriptor);
 }
 
@@ -185,11 +185,11 @@ TEST_F(Command, RunMatchesFilesByNameOrOrder) {
 TEST_F(Command, RunNamesWhatIsWrong) {
   save_pair();
   save_npy(counting(f64, {2}), folder / "doubles.npy");
-  EXPECT_THAT(weft({"run", "pair.weft", "--input", "a.npy"}), FailsWith(1, R"(the input "b")"));
-  EXPECT_THAT(weft({"run", "pair.weft", "--input", "c=a.npy"}), FailsWith(1, R"(no input "c"; it has [a, b])"));
-  EXPECT_THAT(weft({"run", "pair.weft", "--input", "a=a.npy", "a=b.npy"}), FailsWith(1, "given twice"));
-  EXPECT_THAT(weft({"run", "pair.weft", "--input", "a.npy", "doubles.npy"}), FailsWith(1, "float64"));
-  EXPECT_THAT(weft({"run", "a.npy"}), FailsWith(1, "a.npy"));
+  EXPECT_THAT(weft({"run", "pair.weft", "--input", "a.npy"}), fails_with(1, R"(the input "b")"));
+  EXPECT_THAT(weft({"run", "pair.weft", "--input", "c=a.npy"}), fails_with(1, R"(no input "c"; it has [a, b])"));
+  EXPECT_THAT(weft({"run", "pair.weft", "--input", "a=a.npy", "a=b.npy"}), fails_with(1, "given twice"));
+  EXPECT_THAT(weft({"run", "pair.weft", "--input", "a.npy", "doubles.npy"}), fails_with(1, "float64"));
+  EXPECT_THAT(weft({"run", "a.npy"}), fails_with(1, "a.npy"));
 }
 
 TEST_F(Command, BenchTimesPassesAndWritesNothing) {
@@ -217,7 +217,7 @@ TEST_F(Command, InspectsAndConverts) {
   EXPECT_THAT(inspected["plan"].get<std::string>(), HasSubstr("float32[batch, 5]"));
   EXPECT_EQ(weft({"convert", "dense.weft", "copy.weft"}).status, 0);
   EXPECT_TRUE(contents_of(folder / "copy.weft") == contents_of(folder / "dense.weft"));
-  EXPECT_THAT(weft({"convert", "dense.weft", "copy.txt"}), FailsWith(1, "copy.txt"));
+  EXPECT_THAT(weft({"convert", "dense.weft", "copy.txt"}), fails_with(1, "copy.txt"));
 }
 
 TEST_F(Command, NamesStayTextInADrawing) {
@@ -228,7 +228,7 @@ TEST_F(Command, NamesStayTextInADrawing) {
 TEST_F(Command, ListsDevicesAndSaysWhichItChose) {
   EXPECT_EQ(weft({"--json", "devices"}).result()["devices"][0]["device"], "cpu");
   EXPECT_THAT(weft({"eval", "small.toml"}).errors, HasSubstr("using the device"));
-  EXPECT_THAT(weft({"train", "small.toml", "--device", "cuda:99"}), FailsWith(1, "cuda"));
+  EXPECT_THAT(weft({"train", "small.toml", "--device", "cuda:99"}), fails_with(1, "cuda"));
 }
 
 TEST_F(Command, WrongUsageHasStatusTwo) {
@@ -240,7 +240,7 @@ TEST_F(Command, WrongUsageHasStatusTwo) {
                                     {"devices", "--threads", "0"},
                                     {"train", "small.toml", "--set", "seed"},
                                     {"bench", "small.toml", "--input", "a.npy"}};
-  for (const Words& words : lines) EXPECT_THAT(weft(words), FailsWith(2, "")) << testing::PrintToString(words);
+  for (const Words& words : lines) EXPECT_THAT(weft(words), fails_with(2, "")) << testing::PrintToString(words);
   EXPECT_THAT(weft({"train", "--help"}).output, HasSubstr("--resume"));
 }
 
@@ -265,9 +265,9 @@ TEST_F(Command, RunPacksItsInputsAndPadsItsOutputs) {
   EXPECT_EQ(outputs[1]["values"], json({113, 203}));
   EXPECT_EQ(run({"x.npy"}).result()["outputs"][0]["values"], json({9, 2, 1, 9, 9, 3}));
   EXPECT_EQ(run({"steps.npy"}).result()["outputs"][0]["shape"], json({2, 1}));
-  EXPECT_THAT(run({"x.npy", "--output", "total=total.npy"}), FailsWith(1, "the input \"bag\""));
-  EXPECT_THAT(run({"x.npy", "--lengths", "long.npy"}), FailsWith(1, "long.npy: "));
-  EXPECT_THAT(run({"bag.npy"}), FailsWith(1, "takes sequences as [batch, time]"));
+  EXPECT_THAT(run({"x.npy", "--output", "total=total.npy"}), fails_with(1, "the input \"bag\""));
+  EXPECT_THAT(run({"x.npy", "--lengths", "long.npy"}), fails_with(1, "long.npy: "));
+  EXPECT_THAT(run({"bag.npy"}), fails_with(1, "takes sequences as [batch, time]"));
 }
 
 TEST_F(Command, ATaggerStreamsResumesAndKeepsItsVocabulary) {
