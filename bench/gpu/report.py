@@ -105,6 +105,8 @@ class Report:
         changes = [f"train.batch_size={batch}", f"execution.allow_tf32={str(tf32).lower()}"]
         if "synthetic" in str(settings["data"]["train"]):
             changes.append(f"data.train.synthetic.samples={batch}")
+        else:
+            changes.append(f"data.train={BUNDLE / 'shared/data/ewt/bench.ctf'}")
         options = ["--device=cuda", f"--seconds={self.options.seconds}", *(f"--set={change}" for change in changes)]
         return self.weft("profile" if "--profile" in more else "bench", "bench", config, *options, *more)
 

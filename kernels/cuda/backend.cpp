@@ -3,9 +3,13 @@
 #include <algorithm>
 #include <array>
 
+#include "weft/graph/alignment_primitives.h"
 #include "weft/graph/primitives.h"
+#include "weft/graph/sequence_primitives.h"
+#include "weft/graph/sparse_primitives.h"
 #include "weft/kernels/cuda/context.h"
 #include "weft/kernels/cuda/lowering.h"
+#include "weft/kernels/cuda/sequences.h"
 
 namespace weft::cuda {
 
@@ -28,6 +32,18 @@ const KernelEntry* find_kernel(const Op& op) {
       {.op = &op::log_softmax, .make = make_softmax},
       {.op = &op::cross_entropy, .make = make_cross_entropy, .checks_indices = true},
       {.op = &op::layer_norm, .make = make_layer_norm},
+      {.op = &op::cumsum, .make = make_cumsum},
+      {.op = &op::argsort, .make = make_argsort},
+      {.op = &op::segment_ids, .make = make_segment_ids, .checks_indices = true},
+      {.op = &op::segment_reduce, .make = make_segment_reduce, .checks_indices = true},
+      {.op = &op::checked, .make = make_checked, .checks_indices = true},
+      {.op = &op::attention, .make = make_attention, .reads_strided = true, .checks_indices = true},
+      {.op = &op::attention_gradient, .make = make_attention_gradient, .reads_strided = true, .checks_indices = true},
+      {.op = &op::ctc_loss, .make = make_ctc_loss, .checks_indices = true},
+      {.op = &op::ctc_gradient, .make = make_ctc_gradient, .checks_indices = true},
+      {.op = &op::edit_distance, .make = make_edit_distance, .checks_indices = true},
+      {.op = &op::sparse_product, .make = make_sparse_product, .checks_indices = true},
+      {.op = &op::put_rows, .make = make_put_rows, .checks_indices = true},
   });
   const auto* found = std::ranges::find(table, &op, &KernelEntry::op);
   return found == table.end() ? nullptr : found;

@@ -16,10 +16,15 @@ Faults::Faults(Gpu& gpu) : gpu_(gpu), device_record_(gpu.allocate(sizeof(Record)
   clear(device_record_.get(), sizeof(Record), gpu.stream());
 }
 
-Words Faults::check_for(const std::string& subject) {
+std::string Faults::index_outside(int64_t index, int64_t limit) {
+  return text("index {} is outside [0, {})", index, limit);
+}
+
+Words Faults::check_for(const std::string& subject, const Wording& wording) {
   const std::lock_guard lock(mutex_);
-  const auto [entry, is_new] = subject_numbers_.try_emplace(subject, static_cast<int64_t>(subjects_.size()) + 1);
-  if (is_new) subjects_.push_back(subject);
+  const auto [entry, is_new] =
+      subject_numbers_.try_emplace(subject + wording(0, 0), static_cast<int64_t>(subjects_.size()) + 1);
+  if (is_new) subjects_.emplace_back(subject, wording);
   return {device_record_.get(), entry->second};
 }
 
@@ -62,9 +67,8 @@ void Faults::read_arrived_reports() {
     const auto [mark, record] = reports_.front();
     free_records_.push_back(record);
     if (record->subject == 0) continue;
-    const std::string& subject = subjects_.at(static_cast<size_t>(record->subject - 1));
-    faults_.push_back(
-        {mark, text("{}: index {} is outside [0, {})", subject, int64_t{record->index}, int64_t{record->limit})});
+    const auto& [subject, wording] = subjects_.at(static_cast<size_t>(record->subject - 1));
+    faults_.push_back({mark, text("{}: {}", subject, wording(int64_t{record->index}, int64_t{record->limit}))});
     if (faults_.size() > most_faults_kept) faults_.pop_front();
   }
 }

@@ -4,11 +4,13 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "weft/kernels/cuda/gpu.h"
@@ -26,10 +28,14 @@ class Faults {
     uint64_t epoch = 0;
   };
 
+  // The rest of a message, from the numbers that the kernel reported.
+  using Wording = std::function<std::string(int64_t index, int64_t limit)>;
+  static std::string index_outside(int64_t index, int64_t limit);
+
   explicit Faults(Gpu& gpu);
 
   // What a kernel needs to report a fault: `IndexCheck` in device/prelude.cuh. `subject` starts the message.
-  Words check_for(const std::string& subject);
+  Words check_for(const std::string& subject, const Wording& wording = index_outside);
   // Call after queuing kernels that may report.
   void collect();
 
@@ -62,7 +68,7 @@ class Faults {
   std::mutex mutex_;
   uint64_t epoch_ = 0;
   std::map<std::string, int64_t> subject_numbers_;
-  std::vector<std::string> subjects_;
+  std::vector<std::pair<std::string, Wording>> subjects_;
   std::vector<volatile Record*> free_records_;
   std::deque<Report> reports_;
   std::deque<Fault> faults_;

@@ -37,6 +37,10 @@ T atomicAdd(T* address, T value) {
   return replace(address, *address + value);
 }
 template <class T>
+T atomicMax(T* address, T value) {
+  return replace(address, *address < value ? value : *address);
+}
+template <class T>
 T atomicCAS(T* address, T expected, T value) {
   return replace(address, *address == expected ? value : *address);
 }
