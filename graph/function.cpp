@@ -43,11 +43,31 @@ Variable cloned(const Variable& original, Cloning cloning) {
                  : parameter(original.name(), original.value(), options);
 }
 
-// Two applications of one Function must not drop out the same elements.
+// Applies `rule` inside the bodies of nodes too.
+Variables rewrite_throughout(const Variables& roots, const Rule& rule) {
+  return rewrite(roots, [&](const auto& node, const Variables& inputs) -> std::optional<Variables> {
+    std::optional<Attributes> changed;
+    for (const auto& [name, value] : node->attributes.entries()) {
+      const auto* body = std::get_if<std::shared_ptr<const Function>>(&value);
+      if (body == nullptr) continue;
+      const Variables outputs = rewrite_throughout((*body)->outputs(), rule);
+      if (outputs == (*body)->outputs()) continue;
+      if (!changed) changed = node->attributes;
+      changed->set(name, std::make_shared<const Function>((*body)->inputs(), outputs));
+    }
+    return changed ? make_node(*node->op, inputs, *changed, node->name) : rule(node, inputs);
+  });
+}
+
+// Two applications of one Function must not drop out the same elements. Nodes that share a stream, such as those of a
+// body and of its gradient, still do.
 Variables with_new_random_streams(const Variables& roots) {
-  return rewrite(roots, [](const auto& node, const Variables& inputs) -> std::optional<Variables> {
+  std::unordered_map<int64_t, int64_t> streams;
+  return rewrite_throughout(roots, [&](const auto& node, const Variables& inputs) -> std::optional<Variables> {
     if (!node->is(op::random)) return std::nullopt;
-    return make_node(op::random, inputs, Attributes(node->attributes).set("stream", static_cast<int64_t>(next_seed())));
+    const auto [stream, is_new] = streams.try_emplace(node->attributes.integer("stream"));
+    if (is_new) stream->second = static_cast<int64_t>(next_seed());
+    return make_node(op::random, inputs, Attributes(node->attributes).set("stream", stream->second));
   });
 }
 
@@ -145,7 +165,7 @@ Function Function::clone(Cloning cloning) const {
     if (node->is(op::with_update) || node->is(op::by_mode)) return Variables{inputs[0]};
     return std::nullopt;
   };
-  return {inputs_, rewrite(outputs_, rule)};
+  return {inputs_, rewrite_throughout(outputs_, rule)};
 }
 
 std::string to_string(const Function& function) {

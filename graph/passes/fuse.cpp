@@ -83,18 +83,29 @@ class Fusion {
 
   size_t place_of(const Variable& variable) const { return places_.at(&variable.node()); }
 
-  // A node depends on its inputs, and on each `range` that gives it a size.
+  // A node depends on its inputs, and on each `range` that gives it a size. The parts of a `concat` are written in
+  // place, so they need the sizes of the whole.
   void link_nodes() {
     producers_.resize(nodes_.size());
     consumers_.resize(nodes_.size());
     std::unordered_map<std::string, size_t> ranges;
-    for (size_t n = 0; n < nodes_.size(); ++n) {
-      for (const Variable& input : nodes_[n]->inputs) producers_[n].push_back(place_of(input));
-      for (const std::string& symbol : symbols_in(nodes_[n]->attributes)) {
-        if (const auto range = ranges.find(symbol); range != ranges.end()) producers_[n].push_back(range->second);
-        if (nodes_[n]->is(op::range)) ranges.emplace(symbol, n);
+    const auto link = [&](size_t producer, size_t consumer) {
+      producers_[consumer].push_back(producer);
+      consumers_[producer].push_back(consumer);
+    };
+    const auto link_sizes = [&](const std::vector<std::string>& symbols, size_t consumer) {
+      for (const std::string& symbol : symbols) {
+        if (const auto range = ranges.find(symbol); range != ranges.end()) link(range->second, consumer);
       }
-      for (const size_t producer : producers_[n]) consumers_[producer].push_back(n);
+    };
+    for (size_t n = 0; n < nodes_.size(); ++n) {
+      const Node& node = *nodes_[n];
+      for (const Variable& input : node.inputs) link(place_of(input), n);
+      link_sizes(symbols_in(node.attributes), n);
+      if (node.is(op::range)) ranges.emplace(to_string(node.attributes.dims()[0]), n);
+      if (!node.is(op::concat)) continue;
+      const std::vector<std::string> symbols = symbols_in({{"dims", node.types[0].dims}});
+      for (const Variable& part : node.inputs) link_sizes(symbols, place_of(part));
     }
   }
 

@@ -195,11 +195,15 @@ std::unique_ptr<Kernel> make_conv(const Signature& signature, int /*threads*/) {
   });
 }
 
-// Typical values for the symbols: a batch, and images large enough for any usual network.
-Bindings guessed_sizes(const Dims& x) {
+// Typical values for the symbols: a batch, and images of a usual size, or as large as it takes for `y` to have positions.
+Bindings guessed_sizes(const Dims& x, const Dims& y) {
+  constexpr int64_t max_side = int64_t{1} << 24;
   Bindings sizes;
-  for (size_t axis = x.size(); axis-- > 0;) {
-    for (const auto& symbol : free_symbols(x[axis])) sizes.set(symbol->name, axis == 0 ? 8 : 224);
+  for (int64_t side = 224; side < max_side; side *= 2) {
+    for (size_t axis = x.size(); axis-- > 0;) {
+      for (const auto& symbol : free_symbols(x[axis])) sizes.set(symbol->name, axis == 0 ? 8 : side);
+    }
+    if (std::min(std::ranges::min(sizes.evaluate(x)), std::ranges::min(sizes.evaluate(y))) > 0) break;
   }
   return sizes;
 }
@@ -226,7 +230,7 @@ Variable lower_onednn_conv(const Node& node, const Variables& inputs) {
   const bool is_forward = node.is(op::conv);
   const Dims& x = is_forward ? inputs[0].dims() : node.types[0].dims;
   const Dims& y = is_forward ? node.types[0].dims : inputs[0].dims();
-  const Bindings sizes = guessed_sizes(x);
+  const Bindings sizes = guessed_sizes(x, y);
   Descriptor layout = reporting_errors([&] {
     const Problem problem(node.attributes, sizes.evaluate(x), sizes.evaluate(y));
     return is_forward ? problem.forward().weights_desc() : problem.data_gradient().weights_desc();

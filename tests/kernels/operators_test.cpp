@@ -33,6 +33,17 @@ TEST_P(CpuOperator, MatchesReference) { expect_matches_reference(GetParam(), {},
 
 INSTANTIATE_TEST_SUITE_P(Table, CpuOperator, testing::ValuesIn(operator_cases()), testing::PrintToStringParamName());
 
+using ManyThreads = testing::TestWithParam<OperatorCase>;
+
+// Some then get no share of the work. One dtype is enough, since all split alike.
+TEST_P(ManyThreads, MatchReference) {
+  OperatorCase entry = GetParam();
+  entry.expect.dtypes.resize(1);
+  for (const int threads : {7, 16}) expect_matches_reference(entry, {}, {.threads = threads});
+}
+
+INSTANTIATE_TEST_SUITE_P(Table, ManyThreads, testing::ValuesIn(operator_cases()), testing::PrintToStringParamName());
+
 using UnoptimizedOperator = testing::TestWithParam<OperatorCase>;
 
 TEST_P(UnoptimizedOperator, MatchesReference) {

@@ -70,6 +70,67 @@ TEST(WhileLoop, DrawsNewNumbersInEachRound) {
   EXPECT_EQ(std::ranges::count(drawn, drawn[0]), 9);
 }
 
+TEST(WhileLoop, KeepsStatesApartThatSwapOrStartAsOne) {
+  const Variable x = input("x", {f32, {2, 2}});
+  const Variables ends = while_loop(
+      {x, x, x, scalar(0)}, [](const Variables& s) { return s[3] < 3; },
+      [&](const Variables& s) { return Variables{s[1] + x, s[0], transpose(s[2]) + s[0], s[3] + 1}; });
+  const Values results = evaluate(Function({x}, ends), {Tensor::from<float>({2, 2}, {1, 2, 3, 4})});
+  EXPECT_THAT(values_of(results[0].data()), ElementsAre(3, 6, 9, 12));
+  EXPECT_THAT(values_of(results[1].data()), ElementsAre(2, 4, 6, 8));
+  EXPECT_THAT(values_of(results[2].data()), ElementsAre(6, 15, 15, 24));
+}
+
+// The running sum of the tokens that dropout leaves.
+Function noisy_recurrence() {
+  const Variable x = input("x", sequence_of(f32, {8}));
+  const auto step = [](const Variables& tokens, const Variables& states) {
+    const Variable next = dropout(states[0] + tokens[0], 0.5);
+    return ScanResult{{next}, {next}};
+  };
+  return {{x}, scan({x}, {full({f32, {8}}, 0)}, step).outputs};
+}
+
+double in_training(const Variable& x, const Variable& result) {
+  Executor executor(Program(Function({x}, {result}), {.mode = Mode::training}));
+  return executor.run({Value::from_tokens(Tensor::full(f32, {3, 8}, 1), {3})})[0].data().item();
+}
+
+TEST(Control, DrawsAnewInABodyForEachApplicationOfAFunction) {
+  const Function noisy = noisy_recurrence();
+  const Variable& x = noisy.inputs()[0];
+  EXPECT_GT(in_training(x, sum(abs(noisy(x) - noisy(x)))), 0);
+
+  const Variable start = placeholder("start", {f32, {}});
+  const auto step = [](const Variables& s) { return Variables{s[0] + random_uniform({f32, {}}), s[1] + 1}; };
+  const Function walk({start}, {while_loop({start, scalar(0)}, [](const Variables& s) { return s[1] < 3; }, step)[0]});
+  EXPECT_NE(evaluate(walk(scalar(0)) - walk(scalar(0))).item(), 0);
+}
+
+TEST(Control, KeepsTheDrawsOfAnAppliedGradientWithThoseOfItsValue) {
+  const Function noisy = noisy_recurrence();
+  const Variable& x = noisy.inputs()[0];
+  const Variable total = sum(noisy.output());
+  // The total is linear in x.
+  const Function gap({x}, {total - sum(gradients(total, {x})[0] * x)});
+  for (int i = 0; i < 4; ++i) EXPECT_EQ(in_training(x, gap(x)), 0);
+}
+
+TEST(Control, KeepsAFrozenBodyInEvaluationMode) {
+  const Function frozen = noisy_recurrence().clone(Cloning::freeze);
+  EXPECT_EQ(in_training(frozen.inputs()[0], sum(frozen.output())), 8 * (1 + 2 + 3));
+}
+
+TEST(Sequences, JoinWhatWasComputedBeforeDataDecidedASize) {
+  const Variable x = input("x", sequence_of(f32));
+  const Variable y = x * x;
+  const Variable kept = sequence::filter(y, y > 2);
+  const Values tokens = {Value::from_tokens(Tensor::from<float>({3}, {1, 2, 3}), {2, 1})};
+  const auto result_of = [&](const Variable& z) { return values_of(evaluate(Function({x}, {z}), tokens)[0].data()); };
+  EXPECT_THAT(result_of(concat({y, kept})), ElementsAre(1, 4, 9, 4, 9));
+  EXPECT_THAT(result_of(sequence::concat({kept, y})), ElementsAre(4, 1, 4, 9, 9, 9));
+}
+
 TEST(Control, RejectsWhatABodyCannotDo) {
   const Variable x = input("x", sequence_of(f32, {2}));
   const Variable holds = sum(x) > 0;

@@ -204,6 +204,12 @@ TEST(Program, HandlesAChainOf100000Nodes) {
   EXPECT_THAT(first_of(evaluate(Function({x}, {y}), {floats({0, 5})})), ElementsAre(50'000, 50'005));
 }
 
+TEST(Program, ConvolvesWithALongReachOverAnOpenLength) {
+  const Variable x = input("x", {f32, {"batch", 2, "length"}});
+  const Variable y = conv(x, constant(Tensor::full(f32, {2, 1, 3}, 1)), ConvOptions{.dilation = 256, .groups = 2});
+  EXPECT_THAT(first_of(evaluate(Function({x}, {y}), {Tensor::full(f32, {1, 2, 513}, 1)})), ElementsAre(3, 3));
+}
+
 // The graph after each pass.
 std::map<std::string, std::string> traced(const Function& function, CompileOptions options = {}) {
   std::map<std::string, std::string> graphs;
