@@ -155,4 +155,12 @@ void expect_matches_reference(const OperatorCase& operator_case, const CompileOp
   }
 }
 
+void expect_sample_matches_reference(const OperatorCase& operator_case, const CompileOptions& compile,
+                                     const ExecutorOptions& execute) {
+  const Expectations& expect = operator_case.expect;
+  OperatorGraph graph(operator_case, expect.dtypes[0]);
+  const Variables gradients = expect.gradients == Gradients::none ? Variables() : graph.differentiate(graph.outputs);
+  Comparison(graph, gradients, expect, compile, execute).check({{"dense", as_given}});
+}
+
 }  // namespace weft::test

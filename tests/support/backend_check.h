@@ -11,4 +11,8 @@ namespace weft::test {
 void expect_matches_reference(const OperatorCase& operator_case, const CompileOptions& compile = {},
                               const ExecutorOptions& execute = {});
 
+// A sample of that, from one program and one run: the values and gradients in the first dtype, for dense inputs.
+void expect_sample_matches_reference(const OperatorCase& operator_case, const CompileOptions& compile,
+                                     const ExecutorOptions& execute);
+
 }  // namespace weft::test
