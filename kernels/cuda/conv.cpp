@@ -40,8 +40,7 @@ Convolution convolution_of(const Request& request) {
           .y = y,
           .strides = window.strides,
           .dilations = window.dilations,
-          .pads_before = window.pads_before,
-          .pads_after = window.pads_after,
+          .pads = window.pads_before,
           .allows_tf32 = request.options.allow_tf32,
           .is_deterministic = request.options.deterministic};
 }

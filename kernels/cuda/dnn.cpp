@@ -53,7 +53,7 @@ Convolution with_two_axes(Convolution convolution) {
   if (convolution.strides.size() > 1) return convolution;
   for (Shape* shape : {&convolution.x, &convolution.weight, &convolution.y}) shape->insert(shape->begin() + 1, 1);
   for (Integers* steps : {&convolution.strides, &convolution.dilations}) steps->insert(steps->begin(), 1);
-  for (Integers* pads : {&convolution.pads_before, &convolution.pads_after}) pads->insert(pads->begin(), 0);
+  convolution.pads.insert(convolution.pads.begin(), 0);
   return convolution;
 }
 
@@ -77,8 +77,8 @@ Descriptor describe_window(const Convolution& convolution) {
       .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, int64_t{std::ssize(convolution.strides)})
       .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, convolution.strides)
       .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, convolution.dilations)
-      .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, convolution.pads_before)
-      .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, convolution.pads_after);
+      .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, convolution.pads)
+      .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, convolution.pads);
   return window;
 }
 
@@ -124,6 +124,8 @@ Descriptor engine_of(const Descriptor& configuration) {
 bool is_precise_enough(const Descriptor& engine, const Convolution& convolution) {
   const auto notes =
       engine.values<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+  // Some float16 engines write zero for a result that is not finite.
+  if (convolution.dtype == f16 && std::ranges::count(notes, CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP) == 0) return false;
   return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {
     switch (note) {
       case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:

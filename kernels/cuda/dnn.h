@@ -26,8 +26,7 @@ struct Convolution {
   Shape y;
   Integers strides;
   Integers dilations;
-  Integers pads_before;
-  Integers pads_after;
+  Integers pads;  // On both sides.
   bool allows_tf32 = false;
   bool is_deterministic = false;
 

@@ -4,10 +4,12 @@
 #include <optional>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "weft/graph/ops/building.h"
 #include "weft/graph/passes/patterns.h"
 #include "weft/graph/primitives.h"
+#include "weft/kernels/cuda/windows.h"
 
 namespace weft::cuda {
 namespace {
@@ -29,6 +31,32 @@ Variable restated(const Op& op, const Node& node, Variables inputs, const Dims& 
   Attributes attributes = node.attributes;
   attributes.set("dims", dims).set("multiply_adds", multiply_adds_of(node));
   return apply(op, std::move(inputs), std::move(attributes));
+}
+
+bool is_convolution(const Node& node) {
+  return node.is(op::conv) || node.is(op::conv_data_gradient) || node.is(op::conv_weight_gradient);
+}
+
+bool has_plain_padding(const Window& window, size_t axis) {
+  const int64_t reach = (window.sizes[axis] - 1) * window.dilations[axis];
+  return window.pads_before[axis] == window.pads_after[axis] && window.pads_before[axis] <= reach;
+}
+
+// The same convolution, with the padding of one spatial axis made a part of x.
+Variable with_stored_padding(const Node& node, Variables inputs, Window window, size_t axis) {
+  const auto x_axis = static_cast<int64_t>(axis) + 1;
+  const int64_t before = std::exchange(window.pads_before[axis], 0);
+  const int64_t after = std::exchange(window.pads_after[axis], 0);
+  Attributes attributes = node.attributes;
+  attributes.set("pads_before", window.pads_before).set("pads_after", window.pads_after);
+  if (!node.is(op::conv_data_gradient)) {
+    inputs[0] = pad(inputs[0], x_axis, before, after);
+    return apply(*node.op, std::move(inputs), std::move(attributes));
+  }
+  Dims dims = node.types[0].dims;
+  const Dim end = dims[x_axis] + before;
+  dims[x_axis] = end + after;
+  return slice(apply(*node.op, std::move(inputs), attributes.set("dims", dims)), x_axis, before, end);
 }
 
 // Whether each row of `product` gets the same vector from adding `term`.
@@ -53,6 +81,18 @@ const Op& lowered::conv = define({.name = "cuda_conv", .infer = stated_type});
 const Op& lowered::conv_data_gradient = define({.name = "cuda_conv_data_gradient", .infer = stated_type});
 const Op& lowered::conv_weight_gradient = define({.name = "cuda_conv_weight_gradient", .infer = stated_type});
 const Op& lowered::affine = define({.name = "cuda_affine", .infer = stated_type});
+
+Graph store_unusual_padding(Graph graph) {
+  for (size_t axis = 0; axis < most_spatial_axes; ++axis) {
+    graph = rewrite(graph, [&](const auto& node, const Variables& inputs) -> std::optional<Variables> {
+      if (!is_convolution(*node)) return std::nullopt;
+      const Window window = Window::from(node->attributes);
+      if (axis >= window.sizes.size() || has_plain_padding(window, axis)) return std::nullopt;
+      return Variables{with_stored_padding(*node, inputs, window, axis)};
+    });
+  }
+  return graph;
+}
 
 Graph lay_out_weights(const Graph& graph) {
   std::unordered_map<Variable, Variable> laid_out;  // One copy serves both directions.

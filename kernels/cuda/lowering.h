@@ -18,6 +18,9 @@ extern const Op& affine;  // (a, b, bias [n]) {dims}: a matmul that adds the bia
 
 }  // namespace lowered
 
+// Pads x itself where a convolution's padding is uneven or wider than its window. cuDNN 9.19 accepts such a weight
+// gradient and computes it wrongly.
+Graph store_unusual_padding(Graph graph);
 Graph lay_out_weights(const Graph& graph);
 Graph fuse_epilogues(const Graph& graph);
 

@@ -10,8 +10,6 @@
 namespace weft::cuda {
 namespace {
 
-constexpr size_t most_spatial_axes = 3;
-
 // Missing axes come first.
 Integers padded(Integers values, int64_t filler) {
   values.insert(values.begin(), most_spatial_axes - values.size(), filler);

@@ -6,6 +6,8 @@
 
 namespace weft::cuda {
 
+inline constexpr size_t most_spatial_axes = 3;
+
 // Starts the source of a kernel that slides the node's Window, with T and all that window.cuh needs.
 Source window_source(std::string_view name, const Request& request);
 

@@ -43,7 +43,7 @@ set_source_files_properties(double/modules.cpp PROPERTIES COMPILE_DEFINITIONS
 set(double "$<TARGET_FILE:cuda_double>")
 add_test(NAME cuda_collect_kernels COMMAND cuda_test --gtest_brief=1 --gtest_filter=-*while_loop*)
 set_tests_properties(cuda_collect_kernels PROPERTIES ENVIRONMENT "${cache};LD_PRELOAD=${double};WEFT_CUDA_REHEARSAL=1"
-                     PASS_REGULAR_EXPRESSION "tests from .* ran" FIXTURES_SETUP cuda_sources)
+                     PASS_REGULAR_EXPRESSION "tests from .* ran" TIMEOUT 300 FIXTURES_SETUP cuda_sources)
 
 add_test(NAME cuda_nvrtc COMMAND Python3::Interpreter "${script}" nvrtc "${kernels}" "$<TARGET_FILE:CUDA::nvrtc>")
 add_test(NAME cuda_host_kernels COMMAND ${compile_for_host})

@@ -90,7 +90,9 @@ Links links_of(const Descriptor& window, const Shape& x, const Shape& weight, co
     const int64_t stride = setting(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES);
     const int64_t dilation = setting(CUDNN_ATTR_CONVOLUTION_DILATIONS);
     const int64_t before = setting(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
-    const int64_t padded = before + x[axis] + setting(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS);
+    require(before == setting(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS) && before <= (weight[axis] - 1) * dilation,
+            "the real library may get such padding wrong");
+    const int64_t padded = x[axis] + 2 * before;
     require(y[axis] == (padded - (weight[axis] - 1) * dilation - 1) / stride + 1, "y has the wrong size");
     for (const auto& [from, tap, to] : std::exchange(links, {})) {
       for (int64_t i = 0; i < y[axis] * weight[axis]; ++i) {
@@ -144,7 +146,7 @@ int64_t suggest_engines(const Descriptor& heuristic, cudnnBackendDescriptor_t* c
   for (int64_t index = 0; index < engine_count; ++index) {
     Descriptor engine{CUDNN_BACKEND_ENGINE_DESCRIPTOR, true, {{CUDNN_ATTR_ENGINE_GLOBAL_INDEX, {index}}}};
     engine.numbers[CUDNN_ATTR_ENGINE_NUMERICAL_NOTE] =
-        index == 0 ? Shape{CUDNN_NUMERICAL_NOTE_TENSOR_CORE, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC} : Shape{};
+        index == 0 ? Shape{CUDNN_NUMERICAL_NOTE_TENSOR_CORE, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC} : Shape{CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP};
     engine.parts[CUDNN_ATTR_OPERATIONGRAPH_OPS] = std::make_shared<Descriptor>(operation);
     from(configurations[index]).parts[CUDNN_ATTR_ENGINECFG_ENGINE] = std::make_shared<Descriptor>(engine);
     from(configurations[index]).is_final = true;
