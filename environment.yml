@@ -18,4 +18,11 @@ dependencies:
   - fmt>=11,<13
   - zlib>=1.2,<2
   - xxhash>=0.8,<0.9
+  - libonnx>=1.20,<2
+  - dlpack>=1.1,<2
+  - libzip>=1.10,<2
+  - libjpeg-turbo>=3,<4
+  - libpng>=1.6,<2
+  - libexif>=0.6,<0.7
+  - openmpi>=5,<6
   - python>=3.11,<4
