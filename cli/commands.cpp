@@ -5,6 +5,7 @@
 #include "weft/cli/console.h"
 #include "weft/cli/dot.h"
 #include "weft/cli/model_call.h"
+#include "weft/cli/model_loading.h"
 #include "weft/models/registry.h"
 #include "weft/serialization/arrays/npy.h"
 #include "weft/tensor/text.h"
@@ -33,8 +34,8 @@ Executor executor_for(const Function& model, Device device, const Options& optio
 }
 
 void bench_config(const Options& options, Printer& printer) {
-  if (!options.inputs.empty() || !options.lengths.empty()) {
-    throw UsageError("--input is for a model, as is --lengths, but a .toml file is a config");
+  if (!options.inputs.empty() || !options.lengths.empty() || !options.shapes.empty() || !options.params.empty()) {
+    throw UsageError("--input is for a model, as are --lengths, --shape and --params, but a .toml file is a config");
   }
   printer.timed_training(benchmark_config(config_of(options), ready_models(), options.benchmark));
 }
@@ -43,7 +44,7 @@ void bench_model(const Options& options, Printer& printer) {
   if (!options.overrides.empty()) throw UsageError("--set is for a config, whose name must end in .toml");
   const Device device = chosen_device(options);
   const Stopwatch since_loading;
-  const ModelCall call = prepare_call(load(options.file), options);
+  const ModelCall call = prepare_call(model_of(options).function, options);
   Executor executor = executor_for(call.function, device, options);
   wait_for(executor.run(call.inputs));
   const double first_result_ms = 1e3 * since_loading.seconds();
@@ -60,7 +61,7 @@ void train(const Options& options, Printer& printer) {
 void eval(const Options& options, Printer& printer) { printer.evaluated(evaluate_config(config_of(options))); }
 
 void run(const Options& options, Printer& printer) {
-  const ModelCall call = prepare_call(load(options.file), options);
+  const ModelCall call = prepare_call(model_of(options).function, options);
   const Values results = executor_for(call.function, chosen_device(options), options).run(call.inputs);
   std::vector<RunOutput> outputs = call.outputs;
   for (size_t i = 0; i < results.size(); ++i) {
@@ -78,7 +79,7 @@ void bench(const Options& options, Printer& printer) {
 }
 
 void inspect(const Options& options, Printer& printer) {
-  Inspection inspection = {.model = load_model(options.file)};
+  Inspection inspection = {.model = model_of(options)};
   const Function& function = inspection.model.function;
   inspection.parameters = trainable_count(function);
   inspection.flops = smallest_run_flops(function);
@@ -88,7 +89,7 @@ void inspect(const Options& options, Printer& printer) {
 }
 
 void convert(const Options& options, Printer& printer) {
-  save(load_model(options.file), options.target);
+  save(model_of(options), options.target);
   printer.converted(options.target);
 }
 

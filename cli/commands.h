@@ -25,6 +25,8 @@ struct Options {
   bool json = false;
   std::vector<std::string> overrides;
   bool resume = false;
+  std::string params;
+  std::vector<std::string> shapes;
   std::vector<std::string> inputs;
   std::vector<std::string> lengths;
   std::vector<std::string> outputs;

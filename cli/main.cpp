@@ -79,7 +79,16 @@ class CommandLine {
         ->check(override_problem);
   }
 
+  void add_loading(CLI::App& app) {
+    app.add_option("--shape", options_.shapes,
+                   "An input's shape, where the file has none or another: image=batch,3,32,32")
+        ->type_name("NAME=SIZES")
+        ->allow_extra_args(false);
+    app.add_option("--params", options_.params, "An MXNet model's weights")->type_name("FILE");
+  }
+
   void add_inputs(CLI::App& app) {
+    add_loading(app);
     app.add_option("--input", options_.inputs, "A .npy file for each input; those without a name are taken in order")
         ->type_name("[NAME=]FILE");
     app.add_option("--lengths", options_.lengths, "The length of each sequence of a padded input")
@@ -115,12 +124,14 @@ class CommandLine {
 
     CLI::App& inspecting = add_verb("inspect", "Show a model's inputs, outputs, parameters and FLOPs", inspect);
     inspecting.add_option("MODEL", options_.file, "A model file")->required();
+    add_loading(inspecting);
     CLI::Option* plan = inspecting.add_flag("--plan", options_.plan, "Also show the steps of the compiled model");
     inspecting.add_flag("--dot", options_.dot, "Print the graph for Graphviz instead")->excludes(plan);
 
     CLI::App& converting = add_verb("convert", "Write a model in another format", convert);
     converting.add_option("IN", options_.file, "A model file")->required();
     converting.add_option("OUT", options_.target, "The file to write, in the format of its extension")->required();
+    add_loading(converting);
   }
 
   CLI::App app_{"Weft trains and runs neural networks.", "weft"};

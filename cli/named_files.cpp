@@ -34,6 +34,12 @@ std::vector<std::optional<std::filesystem::path>> match_files(const Variables& v
                                                               std::string_view role) {
   Names names;
   for (const Variable& variable : variables) names.push_back(variable.name());
+  return match_files(names, arguments, role);
+}
+
+std::vector<std::optional<std::filesystem::path>> match_files(const Names& names,
+                                                              const std::vector<std::string>& arguments,
+                                                              std::string_view role) {
   if (arguments.size() > names.size()) fail("got {} files for the model's {}s {}", arguments.size(), role, names);
 
   std::vector<std::optional<std::filesystem::path>> files(names.size());

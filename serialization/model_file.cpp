@@ -16,17 +16,19 @@ namespace {
 struct Format {
   std::string_view extension;
   bool (*recognizes)(std::string_view bytes);
-  Model (*read)(const MappedFile& file);  // The caller adds the path to its errors.
-  void (*write)(const Model& model, const std::filesystem::path& path);
+  Model (*read)(const MappedFile& file, const LoadOptions& options);     // The caller adds the path to its errors.
+  void (*write)(const Model& model, const std::filesystem::path& path);  // Null for a format that is only read.
 };
 
 constexpr std::array formats = {
     Format{".weft", is_weft, read_weft, write_weft},
 };
 
-std::vector<std::string_view> extensions() {
-  std::vector<std::string_view> result(formats.size());
-  std::ranges::transform(formats, result.begin(), &Format::extension);
+std::vector<std::string_view> extensions(bool only_written) {
+  std::vector<std::string_view> result;
+  for (const Format& format : formats) {
+    if (format.write != nullptr || !only_written) result.push_back(format.extension);
+  }
   return result;
 }
 
@@ -38,20 +40,24 @@ void save(const Model& model, const std::filesystem::path& path) {
   std::string extension = path.extension().string();
   for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   const auto format = std::ranges::find(formats, extension, &Format::extension);
-  if (format == formats.end()) fail("cannot write {}: its extension must be one of {}", path, extensions());
+  if (format == formats.end() || format->write == nullptr) {
+    fail("cannot write {}: its extension must be one of {}", path, extensions(true));
+  }
   format->write(model, path);
 }
 
-Function load(const std::filesystem::path& path) { return load_model(path).function; }
+Function load(const std::filesystem::path& path, const LoadOptions& options) {
+  return load_model(path, options).function;
+}
 
-Model load_model(const std::filesystem::path& path) {
+Model load_model(const std::filesystem::path& path, const LoadOptions& options) {
   const MappedFile file(path);
   return naming_file("read", path, [&] {
     if (file.bytes().empty()) fail("it is empty");
     for (const Format& format : formats) {
-      if (format.recognizes(file.bytes())) return format.read(file);
+      if (format.recognizes(file.bytes())) return format.read(file, options);
     }
-    fail("it is not a model in any of the formats {}", extensions());
+    fail("it is not a model in any of the formats {}", extensions(false));
   });
 }
 

@@ -11,7 +11,7 @@
 namespace weft {
 
 bool is_weft(std::string_view bytes);
-Model read_weft(const MappedFile& file);
+Model read_weft(const MappedFile& file, const LoadOptions& options);
 void write_weft(const Model& model, const std::filesystem::path& path);
 
 }  // namespace weft

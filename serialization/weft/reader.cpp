@@ -119,7 +119,8 @@ class Reader {
 
 }  // namespace
 
-Model read_weft(const MappedFile& file) {
+Model read_weft(const MappedFile& file, const LoadOptions& options) {
+  if (!options.shapes.empty() || !options.params.empty()) fail("a .weft file has its own shapes and weights");
   ContainerReader container(file);
   proto::Model message;
   if (!message.ParseFromString(container.message())) fail("its graph is not a valid message");
