@@ -9,10 +9,9 @@
 #include "weft/graph/ops/checks.h"
 #include "weft/graph/ops/convolution.h"
 #include "weft/graph/ops/indexing.h"
-#include "weft/graph/ops/markers.h"
 #include "weft/graph/ops/matmul.h"
 #include "weft/graph/ops/normalization.h"
-#include "weft/graph/ops/sources.h"
+#include "weft/graph/ops/running_statistics.h"
 #include "weft/graph/ops/sparse.h"
 #include "weft/graph/ops/window.h"
 #include "weft/graph/symbol.h"
@@ -78,25 +77,6 @@ Layer convolution_layer(bool transposed, int64_t channels, const PerAxis& window
   return parameterized(transposed ? "conv_transpose" : "conv", declare, compute);
 }
 
-Variable normalize_and_track(const Variable& x, const Variables& parameters, const BatchNormOptions& options) {
-  const Variable& scale = parameters[0];
-  const Variable& bias = parameters[1];
-  const Variable& running_mean = parameters[2];
-  const Variable& running_variance = parameters[3];
-  const BatchNormResult batch = batch_norm(x, scale, bias, options.epsilon);
-
-  const Dim samples = x.dim(0) * element_count(dims_between(x.dims(), 2, x.rank()));
-  const Variable count = size_value(samples, running_mean.dtype());
-  // A batch too small to estimate a statistic leaves it as it is.
-  auto track = [&](const Variable& y, const Variable& running, const Variable& estimate, int least_count) {
-    const Variable blend = running * (1 - options.momentum) + estimate * options.momentum;
-    return with_update(y, running, where(count >= least_count, blend, running));
-  };
-  Variable y = track(batch.y, running_mean, batch.mean, 1);
-  y = track(y, running_variance, batch.variance * (count / (count - 1)), 2);
-  return by_mode(batch_norm(x, scale, bias, running_mean, running_variance, options.epsilon), y);
-}
-
 }  // namespace
 
 Layer dense(int64_t width, const DenseOptions& options) {
@@ -143,7 +123,8 @@ Layer batch_norm(const BatchNormOptions& options) {
     return declared;
   };
   return parameterized("batch_norm", declare, [=](const Variable& x, const Variables& parameters) {
-    return normalize_and_track(x, parameters, options);
+    return tracked_batch_norm(x, {parameters[0], parameters[1], parameters[2], parameters[3]},
+                              {options.epsilon, options.momentum});
   });
 }
 

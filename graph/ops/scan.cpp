@@ -8,6 +8,7 @@
 #include "weft/graph/ops/building.h"
 #include "weft/graph/ops/checks.h"
 #include "weft/graph/ops/indexing.h"
+#include "weft/graph/ops/padded_scan.h"
 #include "weft/graph/ops/segmentation.h"
 #include "weft/graph/ops/sorting.h"
 #include "weft/graph/ops/sources.h"
@@ -82,39 +83,69 @@ Closure closed_step(const Variables& inputs, const Variables& states, const Scan
   return closure;
 }
 
+// The step, traced on rows of the inputs and the states.
+Closure traced(const Variables& inputs, const Variables& states, const StepFunction& step, Location location) {
+  const Variables input_rows = rows_of(inputs, location);
+  const Variables state_rows = rows_of(states, location);
+  // The call site opens after this, so that the nodes of the step point at the user's own lines.
+  const ScanResult stepped = step ? step(input_rows, state_rows) : ScanResult();
+  const CallSite site("scan", location);
+  return closed_step(input_rows, state_rows, stepped);
+}
+
+// `sorted` has its offsets, tokens and direction. The inputs, the states and the result are in the order of `op::scan`.
+ScanResult run_sorted(ScanStep sorted, const Closure& step, const Variables& inputs, const Variables& states) {
+  auto argument = step.body->inputs().begin();
+  for (const Variable& input : inputs) sorted.sequences.emplace_back(*argument++, input);
+  for (const Variable& state : states) sorted.states.emplace_back(*argument++, state);
+  for (const Variable& value : step.captured) sorted.captured.emplace_back(*argument++, value);
+  const Variables results = with_draws_by_row(step.body->outputs());
+  sorted.next_states = {results.begin(), results.begin() + std::ssize(states)};
+  sorted.wanted = {results.begin() + std::ssize(states), results.end()};
+  const Variables values = time_major_scan(sorted);
+  const auto first_output = values.begin() + std::ssize(states);
+  return {.outputs = {first_output, values.end()}, .states = {values.begin(), first_output}};
+}
+
 }  // namespace
 
 ScanResult scan(const Variables& inputs, const Variables& initial_states, const StepFunction& step,
                 const ScanOptions& options, Location location) {
   const Segmentation axis = shared_axis(inputs, location);
-  const Variables initial = for_each_sequence(initial_states, axis.batch(), location);
-  const Variables input_rows = rows_of(inputs, location);
-  const Variables state_rows = rows_of(initial, location);
-  // The call site opens after this, so that the nodes of the step point at the user's own lines.
-  const ScanResult stepped = step ? step(input_rows, state_rows) : ScanResult();
+  Variables initial = for_each_sequence(initial_states, axis.batch(), location);
+  const Closure closure = traced(inputs, initial, step, location);
 
   const CallSite site("scan", location);
-  const auto [body, captured] = closed_step(input_rows, state_rows, stepped);
   const Variable ranks = argsort(argsort(axis.lengths(), 0, Order::descending));
   const Reordering by_length(ranks);
   const Reordering by_step(time_major_places(axis, ranks));
+  Variables time_major;
+  for (const Variable& input : inputs) time_major.push_back(by_step.apply(input));
+  for (Variable& state : initial) state = by_length.apply(state);
+  ScanResult result = run_sorted({axis.offsets(), axis.tokens(), options.reverse}, closure, time_major, initial);
+  for (Variable& state : result.states) state = by_length.undo(state);
+  for (Variable& output : result.outputs) output = by_step.undo(output);
+  return result;
+}
 
-  ScanStep sorted{.offsets = axis.offsets(), .tokens = axis.tokens(), .reverse = options.reverse};
-  auto argument = body->inputs().begin();
-  for (const Variable& input : inputs) sorted.sequences.emplace_back(*argument++, by_step.apply(input));
-  for (const Variable& state : initial) sorted.states.emplace_back(*argument++, by_length.apply(state));
-  for (const Variable& value : captured) sorted.captured.emplace_back(*argument++, value);
-  const Variables results = with_draws_by_row(body->outputs());
-  sorted.next_states = {results.begin(), results.begin() + std::ssize(initial)};
-  sorted.wanted = {results.begin() + std::ssize(initial), results.end()};
-
-  ScanResult result;
-  for (const Variable& value : time_major_scan(sorted)) {
-    if (result.states.size() < initial.size()) {
-      result.states.push_back(by_length.undo(value));
-    } else {
-      result.outputs.push_back(by_step.undo(value));
+ScanResult padded_scan(const Variables& inputs, const Variables& initial_states, const StepFunction& step,
+                       const ScanOptions& options, Location location) {
+  const CallSite site("scan", location);
+  if (inputs.empty() || inputs[0].rank() < 2) reject("expected at least one input of [time, batch, ...]");
+  const Dim time = inputs[0].dim(0);
+  const Dim batch = inputs[0].dim(1);
+  Variables tokens;
+  for (const Variable& input : inputs) {
+    if (input.rank() < 2 || input.dim(0) != time || input.dim(1) != batch) {
+      reject("expected inputs of [{}, {}, ...], but got {}", time, batch, input.type());
     }
+    tokens.push_back(reshape(input, joined({time * batch}, dims_between(input.dims(), 2, input.rank()))));
+  }
+  const Closure closure = traced(tokens, initial_states, step, location);
+  const Variable offsets = arange(batch + 1) * size_value(time);
+  ScanResult result = run_sorted({offsets, time * batch, options.reverse}, closure, tokens, initial_states);
+  for (Variable& output : result.outputs) {
+    output = reshape(output, joined({time, batch}, dims_between(output.dims(), 1, output.rank())));
   }
   return result;
 }
