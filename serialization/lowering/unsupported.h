@@ -1,0 +1,30 @@
+#pragma once
+
+// Internal: gathers what an importer has to refuse, so that one error names all of it.
+
+#include <cstddef>
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace weft::lowering {
+
+class Unsupported {
+ public:
+  // `what` is as in "Custom" or "LSTM (opset 14)". Each is listed once, with the first node that has it.
+  void add(const std::string& what, std::string_view node);
+
+  bool empty() const { return uses_.empty(); }
+  // Fails if anything was added, as in: unsupported operators: Foo at "foo1" and 2 more; Bar at "bar".
+  void refuse() const;
+
+ private:
+  struct Use {
+    std::string first_node;
+    size_t count = 0;
+  };
+
+  std::map<std::string, Use> uses_;
+};
+
+}  // namespace weft::lowering
