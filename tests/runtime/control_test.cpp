@@ -128,7 +128,7 @@ TEST(Sequences, JoinWhatWasComputedBeforeDataDecidedASize) {
   const Values tokens = {Value::from_tokens(Tensor::from<float>({3}, {1, 2, 3}), {2, 1})};
   const auto result_of = [&](const Variable& z) { return values_of(evaluate(Function({x}, {z}), tokens)[0].data()); };
   EXPECT_THAT(result_of(concat({y, kept})), ElementsAre(1, 4, 9, 4, 9));
-  EXPECT_THAT(result_of(sequence::concat({kept, y})), ElementsAre(4, 1, 4, 9, 9, 9));
+  EXPECT_THAT(result_of(sequence::concat({kept, y})), ElementsAre(4, 1, 4, 9, 9));
 }
 
 TEST(Control, RejectsWhatABodyCannotDo) {
