@@ -74,10 +74,10 @@ void run_scan(const ControlCall& call) {
   inputs.insert(inputs.end(), finals.begin(), finals.end());
   inputs.insert(inputs.end(), given.captured.begin(), given.captured.end());
   Addresses outputs(stacked.size());
-  std::vector<size_t> input_rows;
-  std::vector<size_t> output_rows;
-  for (size_t i = 0; i < given.sequences.size(); ++i) input_rows.push_back(row_bytes(call.step.inputs[1 + i]));
-  for (size_t i = 0; i < stacked.size(); ++i) output_rows.push_back(row_bytes(call.step.outputs[finals.size() + i]));
+  std::vector<size_t> input_rows(given.sequences.size());
+  std::vector<size_t> output_rows(stacked.size());
+  for (size_t i = 0; i < input_rows.size(); ++i) input_rows[i] = row_bytes(call.step.inputs[1 + i]);
+  for (size_t i = 0; i < output_rows.size(); ++i) output_rows[i] = row_bytes(call.step.outputs[finals.size() + i]);
 
   const std::string rows(scan_rows);
   const bool is_reversed = node.attributes.integer("reverse") != 0;

@@ -141,9 +141,9 @@ class DirectConv final : public Kernel {
     const Strides y_strides = dense_strides({y_.begin() + 1, y_.end()});
     for (int64_t index = 0; index < element_count(counts); ++index) {
       const auto gathered = [&](Offsets Phase::* member) {
-        std::vector<Offsets> lists;
+        std::vector<Offsets> lists(phases.size());
         for (size_t axis = 0; axis < phases.size(); ++axis) {
-          lists.push_back(phases[axis][index / phase_strides[axis] % counts[axis]].*member);
+          lists[axis] = phases[axis][index / phase_strides[axis] % counts[axis]].*member;
         }
         return lists;
       };

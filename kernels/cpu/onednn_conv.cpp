@@ -153,7 +153,7 @@ std::unique_ptr<Kernel> make_pack(const Signature& signature, int /*threads*/) {
 
 // The weight was packed for guessed sizes. In the rare case that the real ones want another layout, it is laid again.
 memory weight_for(PrimitiveChain& chain, const Node& node, const Descriptor& wanted) {
-  const memory packed = chain.input(1, packed_layout(node));
+  memory packed = chain.input(1, packed_layout(node));
   if (packed.get_desc() == wanted) return packed;
   const memory repacked = chain.temporary(wanted);
   chain.add_reorder(packed, repacked);
@@ -195,7 +195,7 @@ std::unique_ptr<Kernel> make_conv(const Signature& signature, int /*threads*/) {
   });
 }
 
-// Typical values for the symbols: a batch, and images of a usual size, or as large as it takes for `y` to have positions.
+// Typical values for the symbols: a batch, and images of a usual size, or larger if `y` would have no positions.
 Bindings guessed_sizes(const Dims& x, const Dims& y) {
   constexpr int64_t max_side = int64_t{1} << 24;
   Bindings sizes;

@@ -62,8 +62,8 @@ int64_t reach_of(const std::vector<Axis>& axes, size_t operand) {
 }  // namespace
 
 Iteration::Iteration(const Shape& domain, const Integers& reduced_axes, const std::vector<Layout>& operands) {
-  std::vector<Axis> axes;
-  for (size_t axis = 0; axis < domain.size(); ++axis) axes.push_back(axis_of(domain, axis, operands));
+  std::vector<Axis> axes(domain.size());
+  for (size_t axis = 0; axis < domain.size(); ++axis) axes[axis] = axis_of(domain, axis, operands);
   for (const size_t axis : memory_order(axes, operands.size())) {
     reduces_innermost = std::ranges::count(reduced_axes, static_cast<int64_t>(axis)) > 0;
     append_merging(reduces_innermost ? reduced : kept, axes[axis]);

@@ -52,6 +52,7 @@ TEST(Executor, KeepsResultsThatAreHeld) {
   const Variable x = input("x", {f32, {"n"}});
   Executor executor{Program(Function({x}, {x * 2}))};
   std::vector<Values> held;
+  held.reserve(8);
   for (int i = 0; i < 8; ++i) held.push_back(executor.run({floats({static_cast<float>(i)})}));
   for (int i = 0; i < 8; ++i) EXPECT_THAT(first_of(held[i]), ElementsAre(2 * i));
 }
@@ -163,6 +164,7 @@ TEST(Executor, SharesOneProgramAmongThreads) {
   std::vector<std::vector<float>> losses(4);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(losses.size());
     for (auto& own : losses) {
       threads.emplace_back([&] {
         Executor executor(program, {.threads = 1});

@@ -122,7 +122,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     const size_t bytes = *static_cast<size_t*>(extra[3]);
     require(bytes == function->parameter_bytes && bytes <= 32764, "the parameters are not of the kernel's size");
     const auto* first = static_cast<const void* const*>(extra[1]);
-    const std::vector<const void*> words(first, first + bytes / sizeof(void*));
+    const size_t count = bytes / sizeof(void*);
+    const std::vector<const void*> words(first, first + count);
     Task task{{}, [=] { run_grid(function->run, static_cast<const void*>(words.data()), {grid_x, grid_y}, block_x); }};
     for (const void* word : words) {
       if (is_device_memory(word)) task.memory.push_back({word, 1});
