@@ -2,8 +2,13 @@
 
 #include <strings.h>
 
+#include <algorithm>
+#include <fstream>
+#include <utility>
+
 #include "weft/cli/console.h"
 #include "weft/cli/dot.h"
+#include "weft/cli/interruption.h"
 #include "weft/cli/model_call.h"
 #include "weft/cli/model_loading.h"
 #include "weft/models/registry.h"
@@ -15,17 +20,18 @@
 namespace weft::cli {
 namespace {
 
-Device chosen_device(const Options& options) {
+Device chosen_device(const Options& options, bool says_so = true) {
   if (options.device != "auto") return parse_device(options.device);
   const Device device = best_device();
-  print_note(text("using the device {}", device));
+  if (says_so) print_note(text("using the device {}", device));
   return device;
 }
 
-Config config_of(const Options& options) {
+Config config_of(const Options& options, bool says_device = true) {
   Config config = read_config(options.file, options.overrides);
-  config.device = chosen_device(options);
+  config.device = chosen_device(options, says_device);
   config.executor.threads = options.threads;
+  config.fit.callbacks.on_note = print_note;
   return config;
 }
 
@@ -51,17 +57,56 @@ void bench_model(const Options& options, Printer& printer) {
   printer.timed_model(benchmark_runs(executor, call.inputs, options.benchmark), first_result_ms);
 }
 
+// Whether an argument of --input is a path, and not of a .npy file.
+bool is_data_file(const std::string& argument) {
+  constexpr std::string_view npy_start = "\x93NUMPY";
+  std::string start(npy_start.size(), ' ');
+  std::ifstream(argument, std::ios::binary).read(start.data(), std::ssize(start));
+  return std::filesystem::exists(argument) && start != npy_start;
+}
+
+void predict(const Model& model, const Options& options, Printer& printer) {
+  if (!options.outputs.empty() || !options.lengths.empty()) {
+    throw UsageError("--output and --lengths are for .npy inputs; predictions for other files are printed");
+  }
+  Predictor predictor(model, chosen_device(options), {.threads = options.threads});
+  for (const std::string& file : options.inputs) {
+    predictor.predict(file, [&](const Prediction& prediction) { printer.predicted(file, prediction); });
+  }
+}
+
 }  // namespace
 
 void train(const Options& options, Printer& printer) {
-  ProgressDisplay display;
-  printer.trained(train_config(config_of(options), ready_models(), options.resume, display));
+  const Team team;
+  Config config = config_of(options, team.rank() == 0);
+  ProgressDisplay display(config.fit.epochs);
+  config.team = &team;
+  config.fit.resume = options.resume;
+  config.fit.callbacks = display.callbacks();
+  config.fit.callbacks.should_interrupt = is_interrupted;
+  // Before the first step there is nothing to lose, and a signal may as well end the process.
+  config.fit.callbacks.on_step = [is_first = true](Trainer& /*trainer*/) mutable {
+    if (std::exchange(is_first, false)) defer_interruptions();
+  };
+  const RunResult result = train_config(config, ready_models());
+  if (result.fit.model_epoch == 0) {
+    team.any(true);  // A process that ended sooner would take rank 0 with it, before the checkpoint.
+    if (team.rank() == 0)
+      config.fit.callbacks.on_note("interrupted; a checkpoint is written, and --resume goes on from it");
+    end_by_interruption();
+  }
+  if (team.rank() == 0) printer.trained(result);
 }
 
 void eval(const Options& options, Printer& printer) { printer.evaluated(evaluate_config(config_of(options))); }
 
 void run(const Options& options, Printer& printer) {
-  const ModelCall call = prepare_call(model_of(options).function, options);
+  const Model model = model_of(options);
+  if (Predictor::takes_files(model) && std::ranges::any_of(options.inputs, is_data_file)) {
+    return predict(model, options, printer);
+  }
+  const ModelCall call = prepare_call(model.function, options);
   const Values results = executor_for(call.function, chosen_device(options), options).run(call.inputs);
   std::vector<RunOutput> outputs = call.outputs;
   for (size_t i = 0; i < results.size(); ++i) {

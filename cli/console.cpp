@@ -35,7 +35,7 @@ std::string bar_text(int64_t done, int64_t total) {
   return text("[{:.<{}}]", std::string(filled, '#'), bar_width);
 }
 
-std::string place_text(const StepReport& report, bool as_bar) {
+std::string place_text(const Progress& report, bool as_bar) {
   if (!report.batches) return text("batch {}", report.batches_done);
   if (as_bar) return bar_text(report.batches_done, *report.batches);
   return text("batch {}/{}", report.batches_done, *report.batches);
@@ -56,7 +56,7 @@ std::string figures_text(const Figures& figures) {
   return line;
 }
 
-ProgressDisplay::ProgressDisplay() : is_terminal_(isatty(STDERR_FILENO) != 0) {}
+ProgressDisplay::ProgressDisplay(int64_t epochs) : epochs_(epochs), is_terminal_(isatty(STDERR_FILENO) != 0) {}
 
 ProgressDisplay::~ProgressDisplay() { erase_bar(); }
 
@@ -64,26 +64,30 @@ void ProgressDisplay::erase_bar() {
   if (std::exchange(shows_bar_, false)) write(stderr, erase_line);
 }
 
-void ProgressDisplay::note(const std::string& message) {
-  erase_bar();
-  print_note(message);
+Callbacks ProgressDisplay::callbacks() {
+  return {.on_progress = [this](const Progress& report) { show(report); },
+          .seconds_between_progress = is_terminal_ ? 0.2 : 10,
+          .on_epoch = [this](const EpochReport& report) { show(report); },
+          .on_note =
+              [this](const std::string& message) {
+                erase_bar();
+                print_note(message);
+              }};
 }
 
-double ProgressDisplay::seconds_between_reports() const { return is_terminal_ ? 0.2 : 10; }
-
-void ProgressDisplay::steps_done(const StepReport& report) {
+void ProgressDisplay::show(const Progress& report) {
   std::string line =
-      text("epoch {}/{}  {}  {}  {:.0f} samples/s", report.epoch, report.epochs, place_text(report, is_terminal_),
+      text("epoch {}/{}  {}  {}  {:.0f} samples/s", report.epoch, epochs_, place_text(report, is_terminal_),
            figures_text({{"loss", report.scores.loss}}), report.samples_per_second);
   if (report.seconds_left) line += text("  {} left", clock_text(*report.seconds_left));
   write(stderr, is_terminal_ ? text("{}{}", erase_line, line.substr(0, terminal_width() - 1)) : line + "\n");
   shows_bar_ = is_terminal_;
 }
 
-void ProgressDisplay::epoch_done(const EpochReport& report) {
+void ProgressDisplay::show(const EpochReport& report) {
   erase_bar();
-  write(stderr, text("epoch {}/{}  {}  {:.0f} samples/s  {:.1f} s\n", report.epoch, report.epochs,
-                     figures_text(figures_of(report)), report.samples_per_second, report.seconds));
+  write(stderr, text("epoch {}/{}  {}  {:.0f} samples/s  {:.1f} s\n", report.epoch, epochs_,
+                     figures_text(report.figures), report.samples_per_second, report.seconds));
 }
 
 }  // namespace weft::cli

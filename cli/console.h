@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "weft/training/runs/training_run.h"
+#include "weft/training/fit.h"
 
 namespace weft::cli {
 
@@ -18,21 +18,22 @@ void print_note(std::string_view note);
 std::string figures_text(const Figures& figures);
 
 // A bar that is drawn over and over on a terminal, and a plain line now and then elsewhere.
-class ProgressDisplay final : public RunObserver {
+class ProgressDisplay {
  public:
-  ProgressDisplay();
+  explicit ProgressDisplay(int64_t epochs);
   ProgressDisplay(const ProgressDisplay&) = delete;
   ProgressDisplay& operator=(const ProgressDisplay&) = delete;
-  ~ProgressDisplay() override;
+  ~ProgressDisplay();
 
-  void note(const std::string& message) override;
-  double seconds_between_reports() const override;
-  void steps_done(const StepReport& report) override;
-  void epoch_done(const EpochReport& report) override;
+  // They refer to this display.
+  Callbacks callbacks();
 
  private:
+  void show(const Progress& report);
+  void show(const EpochReport& report);
   void erase_bar();
 
+  int64_t epochs_;
   bool is_terminal_;
   bool shows_bar_ = false;
 };

@@ -53,9 +53,10 @@ Json describe(const Timing& timing) {
 class JsonPrinter final : public Printer {
  public:
   void trained(const RunResult& result) override {
-    Json json = object_of(figures_of(result.last_epoch));
-    json["epochs"] = result.last_epoch.epoch;
-    json["steps"] = result.last_epoch.steps;
+    Json json = object_of(result.figures());
+    json["epochs"] = result.fit.epochs.back().epoch;
+    json["model_epoch"] = result.fit.model_epoch;
+    json["steps"] = result.fit.epochs.back().steps;
     json["parameters"] = result.parameters;
     json["model"] = result.model.string();
     print(json);
@@ -75,6 +76,17 @@ class JsonPrinter final : public Printer {
       if (lengths) list.back()["lengths"] = *lengths;
     }
     print({{"outputs", list}});
+  }
+
+  void predicted(const std::string& file, const Prediction& prediction) override {
+    Json answers = Json::array();
+    for (const auto& [label, numbers] : prediction.answers) {
+      answers.push_back(label.empty() ? Json{{"values", numbers}}
+                                      : Json{{"label", label}, {"probability", numbers[0]}});
+    }
+    Json json = {{"file", file}, {"sample", prediction.index + 1}};
+    json.update(prediction.is_sequence ? Json{{"tokens", answers}} : answers[0]);
+    print(json);
   }
 
   void timed_training(const TrainingTiming& result) override {

@@ -108,6 +108,8 @@ class CommandLine {
     CLI::App& timing = add_verb("bench", "Time a training step of a config, or a run of a model", bench);
     timing.add_option("FILE", options_.file, "A config, whose name ends in .toml, or a model")->required();
     timing.add_flag("--profile", options_.benchmark.profile, "List the kernels with their share, GFLOP/s and GB/s");
+    timing.add_option("--trace", options_.benchmark.trace, "Also write that profile as a Chrome trace")
+        ->type_name("FILE");
     timing.add_option("--seconds", options_.benchmark.seconds, "How long to time for")
         ->capture_default_str()
         ->check(CLI::Range(0.0, 3600.0));
@@ -116,7 +118,7 @@ class CommandLine {
   }
 
   void add_model_verbs() {
-    CLI::App& running = add_verb("run", "Run a model on arrays", run);
+    CLI::App& running = add_verb("run", "Run a model on arrays, or on files like those that it learned from", run);
     running.add_option("MODEL", options_.file, "A model file")->required();
     add_inputs(running);
     running.add_option("--output", options_.outputs, "Where to write outputs; without it, they are printed")

@@ -12,6 +12,7 @@
 #include "weft/kernels/devices.h"
 #include "weft/serialization/model_file.h"
 #include "weft/training/runs/benchmark.h"
+#include "weft/training/runs/predictions.h"
 #include "weft/training/runs/training_run.h"
 
 namespace weft::cli {
@@ -38,6 +39,7 @@ class Printer {
   virtual void trained(const RunResult& result) = 0;
   virtual void evaluated(const Scores& scores) = 0;
   virtual void ran(const std::vector<RunOutput>& outputs) = 0;
+  virtual void predicted(const std::string& file, const Prediction& prediction) = 0;
   virtual void timed_training(const TrainingTiming& result) = 0;
   virtual void timed_model(const Timing& timing, double first_result_ms) = 0;
   virtual void inspected(const Inspection& inspection) = 0;

@@ -32,7 +32,7 @@ void print_timing(const Timing& timing, std::string_view unit) {
 class TextPrinter final : public Printer {
  public:
   void trained(const RunResult& result) override {
-    print_line(figures_text(figures_of(result.last_epoch)));
+    print_line(figures_text(result.figures()));
     print_line(text("wrote {}", result.model));
   }
 
@@ -46,6 +46,17 @@ class TextPrinter final : public Printer {
                       : text("{}: {}", name, value));
       if (lengths) print_line(text("{}: lengths {}", name, Tensor::from({std::ssize(*lengths)}, *lengths)));
     }
+  }
+
+  void predicted(const std::string& file, const Prediction& prediction) override {
+    std::string line = text("{}\t{}", file, prediction.index + 1);
+    for (const auto& [label, numbers] : prediction.answers) {
+      if (!label.empty()) line += "\t" + label;
+      if (!label.empty() && prediction.is_sequence) continue;
+      for (const double number : numbers)
+        line += label.empty() ? text("\t{:.7g}", number) : text("\t{:.2f}%", 100 * number);
+    }
+    print_line(line);
   }
 
   void timed_training(const TrainingTiming& result) override {

@@ -1,6 +1,7 @@
 #include "weft/training/batch_program.h"
 
 #include <ranges>
+#include <unordered_set>
 
 #include "weft/tensor/text.h"
 
@@ -12,6 +13,13 @@ Variables leaves_of(const Variables& roots, Variable::Kind kind) {
     if (const Variable variable(node); variable.kind() == kind) leaves.push_back(variable);
   }
   return leaves;
+}
+
+Function needing_only(Variables inputs, const Variables& outputs) {
+  std::unordered_set<const Node*> needed;
+  for (const auto& node : sorted_nodes(outputs)) needed.insert(node.get());
+  std::erase_if(inputs, [&](const Variable& input) { return !needed.contains(&input.node()); });
+  return {inputs, outputs};
 }
 
 BatchProgram::BatchProgram(const Graph& graph, Mode mode, Device device, const ExecutorOptions& options)

@@ -23,5 +23,7 @@ class BatchProgram {
 
 // The leaves of that kind which `roots` need, in the order of their making.
 Variables leaves_of(const Variables& roots, Variable::Kind kind);
+// A Function of those among `inputs` that the outputs need.
+Function needing_only(Variables inputs, const Variables& outputs);
 
 }  // namespace weft

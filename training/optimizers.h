@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -48,5 +49,66 @@ struct AdamOptions {
 
 // The arithmetic of `torch.optim.Adam`. An option out of its range is an error.
 Optimizer adam(const AdamOptions& options = {});
+
+struct AdamWOptions {
+  double rate = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 0.01;  // Times the rate, the share that a Parameter loses in each step.
+  bool lazy = false;
+};
+
+struct AdagradOptions {
+  double rate = 0.01;
+  double rate_decay = 0;   // The rate is divided by 1 plus this times the steps so far.
+  double initial_sum = 0;  // Of the squared gradients.
+  double epsilon = 1e-10;
+  double weight_decay = 0;
+  bool lazy = false;
+};
+
+struct RmspropOptions {
+  double rate = 0.01;
+  double alpha = 0.99;
+  double epsilon = 1e-8;
+  double momentum = 0;
+  bool centered = false;
+  double weight_decay = 0;
+  bool lazy = false;
+};
+
+struct AdadeltaOptions {
+  double rate = 1;
+  double rho = 0.9;
+  double epsilon = 1e-6;
+  double weight_decay = 0;
+  bool lazy = false;
+};
+
+// Each has the arithmetic of its namesake in `torch.optim`. An option out of its range is an error.
+Optimizer adamw(const AdamWOptions& options = {});
+Optimizer adagrad(const AdagradOptions& options = {});
+Optimizer rmsprop(const RmspropOptions& options = {});
+Optimizer adadelta(const AdadeltaOptions& options = {});
+
+struct ParameterGroup {
+  std::vector<std::string> patterns;  // Of the Parameters' names, as in `freeze`.
+  Optimizer optimizer;
+};
+
+// Updates each Parameter by the first group that matches it, or else by `rest`. The rate is that of `rest`, which must
+// be above 0, and the groups' rates keep their proportion to it. A pattern that matches no Parameter is an error when
+// the Trainer is made.
+Optimizer grouped(const Optimizer& rest, std::vector<ParameterGroup> groups);
+
+// Gives the gradients that the optimizer sees, of the same types. It is called once, to build a part of the graph, and
+// may keep state from step to step through `with_update`.
+using GradientTransform = std::function<Variables(const Variables& parameters, const Variables& gradients)>;
+
+// As `clip_grad_norm_` and `clip_grad_value_` in PyTorch: scales the gradients so that the Euclidean norm of all
+// together is at most `limit`, or limits each element. A limit that is not above 0 is an error.
+GradientTransform clip_by_norm(double limit);
+GradientTransform clip_by_value(double limit);
 
 }  // namespace weft

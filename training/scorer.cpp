@@ -8,7 +8,8 @@ namespace weft {
 struct Scorer::Implementation {
   Implementation(const Operand& loss, const ScorerOptions& options)
       : tally(loss, options.scores),
-        program({.updates = tally.updates()}, Mode::evaluation, options.device, options.executor) {}
+        program({.outputs = options.outputs, .updates = tally.updates()}, Mode::evaluation, options.device,
+                options.executor) {}
 
   Tally tally;
   BatchProgram program;
@@ -20,10 +21,13 @@ Scorer::Scorer(Scorer&&) noexcept = default;
 Scorer& Scorer::operator=(Scorer&&) noexcept = default;
 Scorer::~Scorer() = default;
 
-Scores Scorer::score(Reader& reader) {
+Scores Scorer::score(Reader& reader, const Visitor& visit) {
   implementation_->tally.reset();
   reader.seek({.epoch = reader.position().epoch});
-  for (const Batch& batch : reader) implementation_->program.run(batch);
+  for (const Batch& batch : reader) {
+    const Values outputs = implementation_->program.run(batch);
+    if (visit) visit(batch, outputs);
+  }
   return implementation_->tally.read();
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "weft/graph/leaves.h"
+#include "weft/graph/symbol.h"
 #include "weft/tensor/text.h"
 
 namespace weft {
@@ -13,6 +14,10 @@ Variable zeroed_state(std::string name, Type type) {
 }
 
 Variable scalar_state(std::string name) { return zeroed_state(std::move(name), {f64, {}}); }
+
+void set_to_zero(const Variable& state) {
+  state.set_value(Tensor::zeros(state.dtype(), Bindings().evaluate(state.dims())));
+}
 
 int64_t saved_count(const Metadata& metadata, std::string_view key, const std::filesystem::path& path) {
   int64_t count = -1;

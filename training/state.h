@@ -16,6 +16,7 @@ namespace weft {
 Variable zeroed_state(std::string name, Type type);
 // The same for one float64.
 Variable scalar_state(std::string name);
+void set_to_zero(const Variable& state);
 
 // The count under `key` in the metadata of the checkpoint at `path`. Anything else there is an error.
 int64_t saved_count(const Metadata& metadata, std::string_view key, const std::filesystem::path& path);

@@ -45,9 +45,18 @@ Tally::Tally(const Operand& loss, const ScoreOptions& options) {
     CallSite::reject(text("the count of samples must be a scalar, but is {}", options.samples.type()));
   }
   const Variable samples = options.samples ? cast(options.samples, f64) : size_value(samples_behind(loss), f64);
+  batch_samples_ = samples;
   samples_ = add_sum("samples", samples);
   loss_ = add_sum("loss", cast(loss, f64) * samples);
-  for (const auto& [name, values] : options.metrics) {
+  for (const auto& [name, metric] : options.metrics) {
+    const Variable& values = metric.values;
+    if (metric.finish) {
+      if (!element_count(values.dims()).known()) {
+        CallSite::reject(text("the addends of the metric \"{}\" need a fixed shape, but are {}", name, values.type()));
+      }
+      metrics_.push_back({.name = name, .total = add_sum(name, cast(values, f64)), .finish = metric.finish});
+      continue;
+    }
     // A metric of whole sequences counts by them, though the loss counts by tokens.
     const bool has_own_count = !options.samples && values.rank() > 0 && values.dim(0) != samples_behind(loss);
     const Variable count = has_own_count ? size_value(values.dim(0), f64) : samples;
@@ -57,7 +66,7 @@ Tally::Tally(const Operand& loss, const ScoreOptions& options) {
 }
 
 Variable Tally::add_sum(const std::string& name, const Variable& addend) {
-  Variable total = scalar_state("total." + name);
+  Variable total = zeroed_state("total." + name, addend.type());
   updates_.push_back({total, total + addend});
   return total;
 }
@@ -65,13 +74,15 @@ Variable Tally::add_sum(const std::string& name, const Variable& addend) {
 Scores Tally::read() const {
   const double samples = samples_.value().item();
   Scores scores = {.loss = loss_.value().item() / samples, .samples = std::llround(samples)};
-  for (const auto& [name, total, count] : metrics_) scores.metrics[name] = total.value().item() / count.value().item();
+  for (const auto& [name, total, count, finish] : metrics_) {
+    scores.metrics[name] =
+        finish ? finish(total.value().to(Device::cpu())) : total.value().item() / count.value().item();
+  }
   return scores;
 }
 
 void Tally::reset() const {
-  const Tensor zero = Tensor::scalar(0.0);
-  for (const Update& update : updates_) update.state.set_value(zero);
+  for (const Update& update : updates_) set_to_zero(update.state);
 }
 
 }  // namespace weft

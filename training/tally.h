@@ -18,23 +18,28 @@ class Tally {
   // What adds a batch to the sums.
   const std::vector<Update>& updates() const { return updates_; }
 
+  // A float64 scalar: how many samples a batch has.
+  const Variable& batch_samples() const { return batch_samples_; }
+
   // Waits for the device.
   Scores read() const;
   void reset() const;
 
  private:
-  struct Metric {
+  struct Sums {
     std::string name;
     Variable total;
-    Variable count;
+    Variable count;  // Of a mean.
+    Metric::Finish finish;
   };
 
   Variable add_sum(const std::string& name, const Variable& addend);
 
   std::vector<Update> updates_;
+  Variable batch_samples_;
   Variable samples_;
   Variable loss_;
-  std::vector<Metric> metrics_;
+  std::vector<Sums> metrics_;
 };
 
 }  // namespace weft

@@ -2,66 +2,24 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
+#include <unordered_map>
 #include <utility>
 
-#include "weft/graph/gradients.h"
-#include "weft/graph/passes/specialize.h"
 #include "weft/graph/slot.h"
+#include "weft/tensor/philox.h"
 #include "weft/tensor/text.h"
 #include "weft/training/batch_program.h"
+#include "weft/training/divergence.h"
+#include "weft/training/shared_step.h"
 #include "weft/training/state.h"
-#include "weft/training/tally.h"
+#include "weft/training/step_graphs.h"
 
 namespace weft {
 namespace {
 
 constexpr std::string_view steps_key = "trainer.steps";
-
-Variables parameters_to_train(const Operand& loss, const TrainerOptions& options) {
-  const CallSite site("Trainer", loss);
-  Variables parameters;
-  if (options.parameters) {
-    parameters = *options.parameters;
-  } else {
-    parameters = leaves_of({loss}, Variable::Kind::parameter);
-    std::erase_if(parameters, [](const Variable& parameter) { return !parameter.is_trainable(); });
-  }
-  if (parameters.empty()) CallSite::reject("there is no Parameter to train");
-  for (const Variable& parameter : parameters) {
-    if (parameter.kind() != Variable::Kind::parameter) {
-      CallSite::reject(text("only Parameters can be trained, but got {}", describe(parameter.node())));
-    }
-  }
-  return parameters;
-}
-
-Variables transformed(const Variables& parameters, const Variables& gradients, const GradientTransform& transform) {
-  if (!transform) return gradients;
-  Variables result = transform(parameters, gradients);
-  if (!std::ranges::equal(result, gradients, {}, &Variable::type, &Variable::type)) {
-    fail("transform_gradients must give one gradient for each Parameter, of that Parameter's type");
-  }
-  return result;
-}
-
-// No CallSite spans this function, since it would hide the user's lines in the nodes of the model and its gradients.
-Graph step_graph(const Operand& loss, const Tally& tally, const Optimizer& optimizer, const Variable& rate,
-                 const TrainerOptions& options) {
-  Graph graph = specialize({.outputs = {loss}, .updates = tally.updates()}, Mode::training);
-  const Operand objective(graph.outputs.front(), loss.location());
-  const Variables parameters = parameters_to_train(objective, options);
-  const Variables descents = transformed(parameters, gradients(objective, parameters), options.transform_gradients);
-  if (!optimizer.updates) fail("the optimizer has no `updates` function");
-  std::ranges::move(optimizer.updates(parameters, descents, rate), std::back_inserter(graph.updates));
-  return graph;
-}
-
-Variables state_of(const Graph& graph, const Variable& rate) {
-  Variables roots = graph.roots();
-  roots.push_back(rate);
-  for (const Update& update : graph.updates) roots.push_back(update.state);
-  return leaves_of(roots, Variable::Kind::parameter);
-}
+constexpr std::string_view pending_key = "trainer.pending";
 
 void check_same_state(const Variables& saved, const Variables& own, const std::filesystem::path& path) {
   const auto description_at = [](const Variables& state, size_t index) {
@@ -74,24 +32,85 @@ void check_same_state(const Variables& saved, const Variables& own, const std::f
   }
 }
 
-[[noreturn]] void fail_diverged(double loss, std::string_view when, int64_t step) {
-  fail("the loss became {} {} step {}; the learning rate may be too high, or the data may hold NaN or infinity",
-       std::isnan(loss) ? "NaN" : "infinite", when, step);
+template <class Number>
+bool has_nan(const Tensor& numbers) {
+  return std::ranges::any_of(std::span(numbers.data<const Number>(), numbers.size()),
+                             [](Number number) { return std::isnan(number); });
+}
+
+bool holds_nan(const Variable& state) {
+  const Tensor value = state.value().to(Device::cpu());
+  if (value.dtype() == f64) return has_nan<double>(value);
+  return is_floating(value.dtype()) && has_nan<float>(value.dtype() == f32 ? value : value.cast(f32));
+}
+
+TrainerOptions checked(TrainerOptions options) {
+  if (options.accumulate < 1) fail("accumulate must be at least 1, but is {}", options.accumulate);
+  if (options.team != nullptr && options.team->size() == 1) options.team = nullptr;
+  // Or all processes would drop out the same elements of their shares.
+  if (options.team != nullptr) options.executor.seed = derive_seed(options.executor.seed, options.team->rank());
+  return options;
 }
 
 }  // namespace
 
 struct Trainer::Implementation {
-  Implementation(const Operand& loss, const Optimizer& optimizer, const TrainerOptions& options)
-      : tally(loss, options.scores),
-        graph(step_graph(loss, tally, optimizer, rate, options)),
-        program(graph, Mode::training, options.device, options.executor) {}
+  Implementation(const Operand& loss, const Optimizer& optimizer, const TrainerOptions& given)
+      : options(checked(given)),
+        tally(loss, options.scores),
+        graphs(loss, tally, optimizer, rate, options, options.accumulate > 1 || options.team != nullptr),
+        program(graphs.batch, Mode::training, options.device, options.executor) {
+    if (graphs.update) updater.emplace(*graphs.update, Mode::training, options.device, given.executor);
+    if (options.team == nullptr) return;
+    Variables sums = graphs.sums;
+    for (const Update& update : tally.updates()) sums.push_back(update.state);
+    shared.emplace(*options.team, options.device, sums, graphs.statistics);
+  }
 
+  int64_t steps() { return static_cast<int64_t>(program.executor().run_count()); }
+
+  Tensor run(const Batch& batch) {
+    try {
+      return program.run(batch).front().data();
+    } catch (const Error&) {
+      if (!options.device.is_cpu()) throw;
+      const auto divergence = find_divergence(graphs.batch.outputs.front(), batch, options.executor, steps());
+      if (!divergence) throw;
+      fail("the loss became {} at step {}: {}", divergence->is_nan ? "NaN" : "infinite", steps() + 1,
+           divergence->cause);
+    }
+  }
+
+  Tensor run_share(const Batch& batch) {
+    const BatchShare share = share_of(batch, options.team->rank(), options.team->size());
+    shared->before_step();
+    Tensor loss = share.fraction > 0 ? run(share.batch) : Tensor::zeros(graphs.batch.outputs.front().dtype(), {});
+    if (share.fraction == 0) program.executor().set_run_count(steps() + 1);
+    shared->after_step(share.fraction);
+    return loss;
+  }
+
+  std::vector<Update> updates() const {
+    std::vector<Update> all = graphs.batch.updates;
+    if (graphs.update) all.insert(all.end(), graphs.update->updates.begin(), graphs.update->updates.end());
+    return all;
+  }
+
+  Variables state() const {
+    Variables roots = {graphs.batch.outputs.front(), rate};
+    for (const Update& update : updates()) roots.insert(roots.end(), {update.state, update.next});
+    return leaves_of(roots, Variable::Kind::parameter);
+  }
+
+  TrainerOptions options;
   Variable rate = scalar_state("rate");
   Tensor host_rate = Tensor::scalar(0.0);  // Reading `rate` could wait for the device.
   Tally tally;
-  Graph graph;
+  StepGraphs graphs;
   BatchProgram program;
+  std::optional<BatchProgram> updater;
+  std::optional<SharedState> shared;
+  int64_t pending = 0;  // The batches whose gradients wait for the updater.
 };
 
 Trainer::Trainer(const Operand& loss, const Optimizer& optimizer, const TrainerOptions& options)
@@ -103,16 +122,30 @@ Trainer& Trainer::operator=(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;
 
 Tensor Trainer::step(const Batch& batch) {
-  Tensor loss = implementation_->program.run(batch).front().data();
-  if (loss.device().is_cpu() && !std::isfinite(loss.item())) fail_diverged(loss.item(), "at", step_count());
+  Implementation& self = *implementation_;
+  Tensor loss = self.shared ? self.run_share(batch) : self.run(batch);
+  if (self.updater && ++self.pending >= self.options.accumulate) apply_accumulated();
   return loss;
 }
 
-int64_t Trainer::step_count() const { return static_cast<int64_t>(implementation_->program.executor().run_count()); }
+void Trainer::apply_accumulated() {
+  Implementation& self = *implementation_;
+  if (self.pending == 0 || !self.updater) return;
+  self.updater->executor().set_run_count(self.steps());
+  self.updater->run({});
+  self.pending = 0;
+}
+
+int64_t Trainer::step_count() const { return implementation_->steps(); }
 
 Scores Trainer::scores() const {
   Scores scores = implementation_->tally.read();
-  if (scores.samples > 0 && !std::isfinite(scores.loss)) fail_diverged(scores.loss, "at or before", step_count());
+  if (scores.samples > 0 && !std::isfinite(scores.loss)) {
+    fail(
+        "the loss became {} at or before step {}; the learning rate may be too high, or the data may hold NaN or "
+        "infinity",
+        std::isnan(scores.loss) ? "NaN" : "infinite", step_count());
+  }
   return scores;
 }
 
@@ -128,24 +161,44 @@ void Trainer::set_rate(double rate) {
   implementation_->rate.node().slot->write(executor().program().device()).copy_from(implementation_->host_rate);
 }
 
+Function Trainer::averaged(const Function& model) const {
+  const Replacements& pairs = implementation_->graphs.averages;
+  const std::unordered_map<Variable, Variable> averages(pairs.begin(), pairs.end());
+  const auto rule = [&](const std::shared_ptr<const Node>& node, const Variables& /*inputs*/) {
+    const auto entry = averages.find(Variable(node));
+    return entry == averages.end() ? std::nullopt : std::optional(Variables{entry->second});
+  };
+  return {model.inputs(), rewrite(model.outputs(), rule)};
+}
+
 void Trainer::save_state(const std::filesystem::path& path, Metadata metadata) const {
   scores();  // Refuses the state of a run that has diverged.
+  for (const Update& update : implementation_->updates()) {
+    const bool is_score = std::ranges::count(implementation_->tally.updates(), update.state, &Update::state) > 0;
+    if (is_score || !holds_nan(update.state)) continue;
+    fail("\"{}\" holds NaN after step {}, as after a gradient that is not finite", update.state.name(), step_count());
+  }
   metadata[std::string(steps_key)] = std::to_string(step_count());
-  save(Model{Function({}, state_of(implementation_->graph, implementation_->rate)), std::move(metadata)}, path);
+  metadata[std::string(pending_key)] = std::to_string(implementation_->pending);
+  save(Model{Function({}, implementation_->state()), std::move(metadata)}, path);
 }
 
 Metadata Trainer::load_state(const std::filesystem::path& path) {
   Model saved = load_model(path);
   const int64_t steps = saved_count(saved.metadata, steps_key, path);
-  const Variables own = state_of(implementation_->graph, implementation_->rate);
+  const int64_t pending = saved_count(saved.metadata, pending_key, path);
+  const Variables own = implementation_->state();
   check_same_state(saved.function.outputs(), own, path);
   for (size_t i = 0; i < own.size(); ++i) own[i].set_value(saved.function.outputs()[i].value());
   implementation_->host_rate.copy_from(implementation_->rate.value());
+  implementation_->pending = pending;
   executor().set_run_count(static_cast<uint64_t>(steps));
-  saved.metadata.erase(std::string(steps_key));
+  for (const std::string_view key : {steps_key, pending_key}) saved.metadata.erase(std::string(key));
   return std::move(saved.metadata);
 }
 
 Executor& Trainer::executor() { return implementation_->program.executor(); }
+
+const Team* Trainer::team() const { return implementation_->options.team; }
 
 }  // namespace weft

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <memory>
 #include <optional>
 
@@ -11,12 +10,9 @@
 #include "weft/training/batch.h"
 #include "weft/training/optimizers.h"
 #include "weft/training/scorer.h"
+#include "weft/training/team.h"
 
 namespace weft {
-
-// Gives the gradients that the optimizer sees, of the same types. It is called once, to build a part of the graph, and
-// may keep state from step to step through `with_update`.
-using GradientTransform = std::function<Variables(const Variables& parameters, const Variables& gradients)>;
 
 struct TrainerOptions {
   ScoreOptions scores;
@@ -24,6 +20,14 @@ struct TrainerOptions {
   ExecutorOptions executor;
   std::optional<Variables> parameters;  // Those to train; by default every trainable one that the loss needs.
   GradientTransform transform_gradients;
+  // Steps for each update, which then has the gradient of the mean over all their samples.
+  int64_t accumulate = 1;
+  // Keeps an average of each trained Parameter, for `averaged`. Update n moves it by the share 1 / n or `1 - decay`,
+  // whichever is more, so 1 gives the plain mean.
+  std::optional<double> average_decay;
+  // Each process makes the same model and is given the same batches, of which it computes a share. After each step all
+  // have the same state.
+  const Team* team = nullptr;
 };
 
 // The forward pass in training mode, the gradients and the optimizer, compiled once into one Program.
@@ -35,10 +39,12 @@ class Trainer {
   Trainer& operator=(Trainer&&) noexcept;
   ~Trainer();
 
-  // Updates the Parameters, and gives the batch's loss from before that. On a GPU it does not wait, though reading the
-  // loss does. A batch that lacks an Input is an error. So is a loss that is not finite: at once on the CPU, and in
-  // `scores` on a GPU.
+  // Updates the Parameters, and gives the loss from before that: of the batch, or of this process's share. On a GPU it
+  // does not wait, though reading the loss does. A batch that lacks an Input is an error. So is a loss that is not
+  // finite: on the CPU at once, naming the first node that is not and changing nothing, and on a GPU in `scores`.
   Tensor step(const Batch& batch);
+  // Updates the Parameters by the gradients that have accumulated so far, if any have.
+  void apply_accumulated();
   int64_t step_count() const;
 
   // Over the steps since the last reset. It waits for the device.
@@ -49,14 +55,19 @@ class Trainer {
   double rate() const;
   void set_rate(double rate);
 
+  // `model` with the averages in place of its Parameters. They go on changing with each step.
+  Function averaged(const Function& model) const;
+
   // Writes all that later steps depend on, atomically, to a .weft file: the Parameters, the optimizer's state, the
-  // rate, the scores so far and the random counter. Once the loss has not been finite, this is an error.
+  // rate, the scores so far and the random counter. State that holds NaN is an error.
   void save_state(const std::filesystem::path& path, Metadata metadata = {}) const;
   // Restores that, and gives the metadata. The state of another model or optimizer is an error that changes nothing.
   Metadata load_state(const std::filesystem::path& path);
 
   // What runs the steps, for its profile and its plan.
   Executor& executor();
+  // Null for a process on its own.
+  const Team* team() const;
 
  private:
   struct Implementation;

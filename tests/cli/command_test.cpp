@@ -146,7 +146,7 @@ TEST_F(Command, ResumesPastADamagedCheckpointButNotAnotherRun) {
   EXPECT_EQ(std::distance(fs::directory_iterator(folder / "out/checkpoints"), {}), 2);
   const std::string model = model_in("out");
   EXPECT_THAT(train({"--resume", "--set", "train.batch_size=33"}), fails_with(1, "its train.batch_size is 32"));
-  EXPECT_THAT(train({"--resume", "--set", "model.hidden=[8]"}), fails_with(1, "another model"));
+  EXPECT_THAT(train({"--resume", "--set", "model.hidden=[8]"}), fails_with(1, "its model.hidden is [16]"));
   EXPECT_THAT(train({"--resume", "--set", "train.epochs=2"}), fails_with(1, "longer than train.epochs"));
 
   fs::remove(folder / "out/model.weft");
@@ -201,6 +201,10 @@ TEST_F(Command, BenchTimesPassesAndWritesNothing) {
   for (const json& kernel : training["kernels"]) shares += kernel["share"].get<double>();
   EXPECT_NEAR(shares, 1, 1e-9);
   EXPECT_FALSE(fs::exists(folder / "out"));
+  const json traced = weft({"bench", "small.toml", "--json", "--seconds", "0", "--trace", "trace.json"}).result();
+  const json events = json::parse(contents_of(folder / "trace.json"))["traceEvents"];
+  EXPECT_EQ(events.size(), traced["kernels"].size());
+  EXPECT_EQ(events[1]["ts"], events[0]["dur"]);
 
   save_pair();
   const json running = weft({"bench", "pair.weft", "--input", "a.npy", "b.npy", "--json", "--seconds", "0"}).result();
@@ -295,6 +299,10 @@ checkpoint = { every_steps = 3, keep = 100 })");
   EXPECT_EQ(scored["test_loss"], trained["test_loss"]);
   EXPECT_EQ(scored["test_samples"], 2);
   EXPECT_EQ(weft({"inspect", "out/model.weft", "--json"}).result()["metadata"]["tags"], "DET\nNOUN\nVERB\n");
+  folder.write("news.txt", "The cat sleeps\r\n\r\ndogs bark\r\n");
+  EXPECT_EQ(weft({"run", "out/model.weft", "--input", "news.txt"}).output,
+            "news.txt\t1\tDET\tNOUN\tVERB\nnews.txt\t2\tNOUN\tVERB\n");
+  EXPECT_EQ(weft({"run", "out/model.weft", "--input", "test.conll", "--json"}).result()["tokens"].size(), 2U);
 }
 
 TEST_F(Command, TheEncoderDecoderLearnsToReverseAndDecodes) {

@@ -51,7 +51,8 @@ Batch batch_of(DType dtype, int64_t step) {
           {"label", Tensor::from({batch_size}, labels)}};
 }
 
-std::vector<double> losses_of(const Optimizer& optimizer, DType dtype, int64_t steps) {
+std::vector<double> losses_of(const Optimizer& optimizer, const GradientTransform& clipping, DType dtype,
+                              int64_t steps) {
   const Variable images = input("image", {dtype, {"batch", 2, 8, 8}});
   const Variable labels = input("label", {i64, {"batch"}});
   const Variable logits = cnn({.classes = classes, .channels = {3, 4}, .hidden = {8}})(images);
@@ -61,7 +62,7 @@ std::vector<double> losses_of(const Optimizer& optimizer, DType dtype, int64_t s
     weight.set_value(pattern(dtype, weight.value().shape(), number++));
   }
 
-  Trainer trainer(loss.output(), optimizer);
+  Trainer trainer(loss.output(), optimizer, {.transform_gradients = clipping});
   std::vector<double> losses(steps);
   for (int64_t step = 0; step < steps; ++step) losses[step] = trainer.step(batch_of(dtype, step)).item();
   const Batch last = batch_of(dtype, steps);
@@ -73,6 +74,7 @@ struct Recording {
   std::string name;
   Optimizer optimizer;
   std::vector<double> losses;
+  GradientTransform clipping;
 };
 
 void PrintTo(const Recording& recording, std::ostream* stream) { *stream << recording.name; }
@@ -80,10 +82,10 @@ void PrintTo(const Recording& recording, std::ostream* stream) { *stream << reco
 class TrainingACnn : public testing::TestWithParam<Recording> {};
 
 TEST_P(TrainingACnn, FollowsPyTorch) {
-  const auto& [name, optimizer, expected] = GetParam();
+  const auto& [name, optimizer, expected, clipping] = GetParam();
   const int64_t steps = std::ssize(expected) - 1;
-  EXPECT_THAT(losses_of(optimizer, f64, steps), testing::Pointwise(testing::DoubleNear(1e-9), expected));
-  EXPECT_THAT(losses_of(optimizer, f32, steps), testing::Pointwise(testing::DoubleNear(1e-4), expected));
+  EXPECT_THAT(losses_of(optimizer, clipping, f64, steps), testing::Pointwise(testing::DoubleNear(1e-9), expected));
+  EXPECT_THAT(losses_of(optimizer, clipping, f32, steps), testing::Pointwise(testing::DoubleNear(1e-4), expected));
 }
 
 const std::vector<Recording> recordings = {
@@ -107,6 +109,52 @@ const std::vector<Recording> recordings = {
      sgd({.rate = 0.05, .momentum = 0.9, .nesterov = true, .weight_decay = 0.1}),
      {1.6390972327, 1.8162801190, 1.7077649449, 1.6664187229, 1.5744127365, 1.6442525671, 1.6507064061, 1.6175052768,
       1.6112857554, 1.6011092073, 1.6433400768}},
+    {"adamw",
+     adamw(),
+     {1.6390972327, 1.8502688391, 1.8042304644, 1.7689392505, 1.6438442480, 1.6861732978, 1.7936936182, 1.8795166716,
+      1.6913874737, 1.6542783461, 1.5974245398}},
+    {"adamw_with_options",
+     adamw({.rate = 0.02, .beta1 = 0.8, .beta2 = 0.9, .epsilon = 1e-3, .weight_decay = 0.5}),
+     {1.6390972327, 1.7522189839, 1.6395770157, 1.6256881644, 1.5856611584, 1.6974973886, 1.6025744968, 1.6250098802,
+      1.6071589167, 1.6131130321, 1.6476469972}},
+    {"adagrad",
+     adagrad(),
+     {1.6390972327, 1.7995999167, 1.7159614453, 1.6846073577, 1.5830594925, 1.6601623563, 1.6770614016, 1.7481972752,
+      1.6187519017, 1.6077855831, 1.5992197685}},
+    {"adagrad_with_options",
+     adagrad({.rate = 0.05, .rate_decay = 0.1, .initial_sum = 0.01, .epsilon = 1e-2, .weight_decay = 0.2}),
+     {1.6390972327, 1.7508252153, 1.6536580120, 1.6446148853, 1.5746430128, 1.6425347991, 1.6698901492, 1.6634103696,
+      1.6214500135, 1.5915812538, 1.6123563905}},
+    {"rmsprop",
+     rmsprop(),
+     {1.6390972327, 1.6260548114, 1.8134784293, 1.6176948774, 1.6297188373, 1.6823234023, 1.6761706986, 1.6200252893,
+      1.6201457672, 1.6371940587, 1.6397354647}},
+    {"rmsprop_with_options",
+     rmsprop({.rate = 0.005, .alpha = 0.8, .epsilon = 1e-3, .momentum = 0.5, .centered = true, .weight_decay = 0.1}),
+     {1.6390972327, 1.8072263173, 1.6963190382, 1.6532280871, 1.5665877251, 1.6548364900, 1.6481960744, 1.6612635855,
+      1.6182540331, 1.5943927424, 1.6188745924}},
+    {"adadelta",
+     adadelta(),
+     {1.6390972327, 1.8383075112, 1.7758964789, 1.7301876940, 1.6146436555, 1.6714888936, 1.7412800691, 1.8081622747,
+      1.6425143569, 1.6214070104, 1.5958600401}},
+    {"adadelta_with_options",
+     adadelta({.rate = 0.5, .rho = 0.7, .epsilon = 1e-3, .weight_decay = 0.1}),
+     {1.6390972327, 1.7696663013, 1.6494089159, 1.6454674190, 1.5771092693, 1.6580115989, 1.6531625842, 1.6491652324,
+      1.6139938805, 1.6048643851, 1.6205085651}},
+    {"groups",
+     grouped(sgd({.rate = 0.1}), {{{"1.0.weight"}, sgd({.rate = 0.5, .momentum = 0.9})}}),
+     {1.6390972327, 1.8230811808, 1.7277036098, 1.7023035462, 1.5816810826, 1.6467524247, 1.6804345233, 1.7031025717,
+      1.6283003696, 1.5950472362, 1.6112088386}},
+    {"clipped_by_norm",
+     sgd({.rate = 0.1}),
+     {1.6390972327, 1.8237361663, 1.7488918224, 1.7103600072, 1.5955461731, 1.6548596474, 1.7084700181, 1.7410700188,
+      1.6229724608, 1.5962389028, 1.6086209464},
+     clip_by_norm(0.5)},
+    {"clipped_by_value",
+     sgd({.rate = 0.1}),
+     {1.6390972327, 1.8347964841, 1.7682132854, 1.7249888155, 1.6081869950, 1.6665696723, 1.7206222081, 1.7817332880,
+      1.6365205537, 1.6152190448, 1.5961176247},
+     clip_by_value(0.05)},
 };
 
 INSTANTIATE_TEST_SUITE_P(Optimizers, TrainingACnn, testing::ValuesIn(recordings), testing::PrintToStringParamName());

@@ -12,6 +12,19 @@ OPTIMIZERS: dict[str, Callable[[Iterator[nn.Parameter]], torch.optim.Optimizer]]
     "sgd": lambda weights: torch.optim.SGD(weights, lr=0.1),
     "momentum": lambda weights: torch.optim.SGD(weights, lr=0.05, momentum=0.9),
     "nesterov": lambda weights: torch.optim.SGD(weights, lr=0.05, momentum=0.9, nesterov=True, weight_decay=0.1),
+    "adamw": lambda weights: torch.optim.AdamW(weights),
+    "adamw_with_options": lambda weights: torch.optim.AdamW(weights, 0.02, (0.8, 0.9), 1e-3, weight_decay=0.5),
+    "adagrad": lambda weights: torch.optim.Adagrad(weights),
+    "adagrad_with_options": lambda weights: torch.optim.Adagrad(weights, 0.05, 0.1, 0.2, 0.01, eps=1e-2),
+    "rmsprop": lambda weights: torch.optim.RMSprop(weights),
+    "rmsprop_with_options": lambda weights: torch.optim.RMSprop(weights, 0.005, 0.8, 1e-3, 0.1, 0.5, centered=True),
+    "adadelta": lambda weights: torch.optim.Adadelta(weights),
+    "adadelta_with_options": lambda weights: torch.optim.Adadelta(weights, 0.5, 0.7, 1e-3, 0.1),
+    "groups": lambda weights: torch.optim.SGD(
+        [{"params": [next(weights)], "lr": 0.5, "momentum": 0.9}, {"params": weights}], lr=0.1
+    ),
+    "clipped_by_norm": lambda weights: torch.optim.SGD(weights, lr=0.1),
+    "clipped_by_value": lambda weights: torch.optim.SGD(weights, lr=0.1),
 }
 
 
@@ -47,6 +60,10 @@ def losses(name: str) -> Iterator[float]:
         yield loss.item()
         optimizer.zero_grad()
         loss.backward()
+        if name == "clipped_by_norm":
+            nn.utils.clip_grad_norm_(model.parameters(), 0.5)
+        if name == "clipped_by_value":
+            nn.utils.clip_grad_value_(model.parameters(), 0.05)
         optimizer.step()
 
 

@@ -2,6 +2,12 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
+
+#include "weft/graph/leaves.h"
+#include "weft/graph/ops/activations.h"
+#include "weft/graph/ops/losses.h"
+#include "weft/graph/ops/math.h"
 #include "weft/models/registry.h"
 #include "weft/serialization/arrays/npy.h"
 #include "weft/tests/support/errors.h"
@@ -62,7 +68,7 @@ TEST_F(Configs, HaveLimits) {
 }
 
 TEST_F(Configs, ReadAlikeAsWindowsSavesThem) {
-  EXPECT_EQ(read("\xEF\xBB\xBFseed = 7\r\n\r\n[train]\r\nepochs = 2\r\n").epochs, 2);
+  EXPECT_EQ(read("\xEF\xBB\xBFseed = 7\r\n\r\n[train]\r\nepochs = 2\r\n").fit.epochs, 2);
 }
 
 TEST_F(Configs, PathsAreRelativeToWhereTheyWereWritten) {
@@ -84,11 +90,15 @@ TEST_F(Configs, OverridesAreTomlValuesAndTheLastWins) {
 }
 
 TEST_F(Configs, SchedulesScaleTheRate) {
-  const Schedule step = read("schedule = { name = 'step', after_epochs = [1, 3], factor = 0.5 }").schedule;
+  const Schedule step = read("schedule = { name = 'step', after_epochs = [1, 3], factor = 0.5 }").fit.schedule;
   EXPECT_THAT((std::vector{step(0.99), step(1), step(2.5), step(3)}), ElementsAre(1, 0.5, 0.5, 0.25));
-  const Schedule cosine = read("train.epochs = 4\nschedule = { name = 'cosine', factor = 0.5 }").schedule;
+  const Schedule cosine = read("train.epochs = 4\nschedule = { name = 'cosine', factor = 0.5 }").fit.schedule;
   EXPECT_THAT((std::vector{cosine(0), cosine(2), cosine(4), cosine(9)}),
               ElementsAre(1, testing::DoubleEq(0.75), 0.5, 0.5));
+  const Schedule cycle = read("schedule = { name = 'one_cycle', epochs = 10 }").fit.schedule;
+  EXPECT_THAT((std::vector{cycle(0), cycle(1.5), cycle(3), cycle(6.5), cycle(10)}),
+              testing::Pointwise(testing::DoubleNear(1e-12), std::vector{0.04, 0.52, 1.0, 0.500002, 4e-6}));
+  EXPECT_ERROR(read("schedule = { name = 'plateau', factor = 2 }"), "schedule: the factor of a plateau");
 }
 
 TEST_F(Configs, ALayerListBuildsAnyNetwork) {
@@ -111,7 +121,7 @@ TEST_F(Configs, MistakesInAModelAreReportedWithTheirLine) {
                R"(my.toml:2: model.name: unknown name "cnm"; the nearest valid one is "cnn")");
   EXPECT_ERROR(model("model = { name = 'mlp', hiden = [3] }"), R"(the nearest valid one is "hidden")");
   EXPECT_ERROR(model("model.nmae = 'mlp'"), R"(the nearest valid one is "name")");
-  EXPECT_ERROR(model("model = { name = 'mlp', file = 'm.weft' }"), "but got 2 of them");
+  EXPECT_ERROR(model("model = { name = 'mlp', file = 'm.weft' }"), "expected either the key");
   EXPECT_ERROR(model("model.layers = [\n'flatten',\n'dense']"), "my.toml:4: model.layers.1.width: this key is missing");
   EXPECT_ERROR(model("model.layers = [\n'relu',\n{ type = 'conv', channels = 1, window = 9 }]"),
                "my.toml:4: model.layers.1: ");
@@ -128,13 +138,107 @@ TEST_F(Configs, AModelCanComeFromAFile) {
   EXPECT_ERROR(model("model.file = 'strat.weft'"), R"(the nearest name in its folder is "start.weft")");
 }
 
+TEST_F(Configs, ASavedModelIsCutGivenAHeadAndFrozen) {
+  const Function saved = model(R"(model.layers = [{ type = "conv", channels = 4, window = 3 }, "batch_norm",
+    { type = "global_average_pool", name = "features" }, { type = "dense", width = 7 }])");
+  save(saved, folder / "start.weft");
+  const std::string toml = R"([model]
+    file = "start.weft"
+    before = [{ type = "resize", size = [6, 6] }, { type = "standardize", mean = [0, 1], deviation = 2 }]
+    cut = "2.features"
+    layers = [{ type = "dense", width = "classes" }]
+    freeze = "1.*")";
+  Experiment experiment(read(synthetic + toml, {"data.train.synthetic.shape=[1, 3, 3]"}), ready_models());
+  EXPECT_EQ(experiment.parameters, (2 * 9 + 1) * 4 + (4 + 1) * 3);
+  experiment.trainer.step(experiment.train.reader.next().value());
+  const auto is_unchanged = [&](std::string_view name) {
+    return values_of(experiment.model.find(name).value()) == values_of(saved.find(name).value());
+  };
+  EXPECT_FALSE(is_unchanged("0.weight"));
+  EXPECT_TRUE(is_unchanged("1.weight") && is_unchanged("1.running_mean"));
+  EXPECT_TRUE(experiment.model.find("1.weight").is_trainable());
+  EXPECT_EQ(experiment.model.find("head.0.weight").dims(), (Dims{4, 3}));
+
+  EXPECT_ERROR(model(toml, {"model.cut=feature"}), R"(model.cut: the model has no value named "feature"; the nearest)");
+  EXPECT_ERROR(model(toml, {"model.freeze=2.*"}), R"(model.freeze: no Parameter matches "2.*")");
+  EXPECT_ERROR(model(toml, {"model.freeze=*"}), "leaves no Parameter to train");
+  EXPECT_ERROR(model(toml, {"optimizer.groups=[{match='haed*'}]"}), "optimizer.groups: no Parameter matches");
+}
+
+TEST_F(Configs, AFileThatEndsInItsLossOrASoftmaxTrainsOnItsLogits) {
+  const Variable x = input("x", {f32, {"n", 3}});
+  const Variable y = input("y", {f32, {"n", 3}});
+  const Variable logits = x * parameter("scale", Tensor::scalar(1.0F));
+  save(Function({x, y}, {cross_entropy(logits, y), softmax(logits)}), folder / "start.weft");
+  arrays(Tensor::from<float>({1, 3}, {0, 0, 9}), counting(i64, {1}));
+  Experiment experiment(read("data.train = 'x.npy'\nmodel.file = 'start.weft'"), ready_models());
+  EXPECT_NEAR(experiment.trainer.step(experiment.train.reader.next().value()).item(), std::log(2 + std::exp(9)), 1e-5);
+}
+
+TEST_F(Configs, ClassWeightsAndSmoothingShapeTheTrainingLoss) {
+  arrays(Tensor::from<float>({3, 2}, {0, 1, 0, 1, 0, 1}), Tensor::from<int64_t>({3}, {0, 1, 1}));
+  const Variable x = input("x", {f32, {"batch", 2}});
+  save(Function({x}, {x * parameter("scale", Tensor::scalar(1.0F))}), folder / "start.weft");
+  const auto loss_with = [&](const std::string& key) {
+    Experiment experiment(read("data.train = 'x.npy'\nmodel.file = 'start.weft'", {key}), ready_models());
+    return experiment.trainer.step(experiment.train.reader.next().value()).item();
+  };
+  const double right = std::log1p(std::exp(-1));
+  const double wrong = right + 1;
+  EXPECT_NEAR(loss_with("train.class_weights=[6, 0]"), 2 * wrong, 1e-6);
+  EXPECT_NEAR(loss_with("train.class_weights=balanced"), (wrong + right) / 2, 1e-6);
+  EXPECT_NEAR(loss_with("train.label_smoothing=0.3"), 0.7 * (wrong + 2 * right) / 3 + 0.3 * (wrong + right) / 2, 1e-6);
+  EXPECT_ERROR(loss_with("train.class_weights=[1]"), "expected 2 weights, but got 1");
+  EXPECT_ERROR(loss_with("train.metrics=rmse"), R"(train.metrics: unknown name "rmse")");
+}
+
+TEST_F(Configs, AValidationSplitIsHeldOutOfArraysAndOfText) {
+  arrays(counting(f32, {20}), counting(i64, {20}));
+  std::string lines;
+  for (int i = 0; i < 20; ++i) lines += "|input " + std::to_string(i) + " |label 0\n";
+  folder.write("x.ctf", lines);
+  for (const std::string file : {"'x.npy'", "'x.ctf'\ndata.window_bytes = 3000"}) {
+    const auto inputs_of = [&](Split split, const Overrides& overrides = {}) {
+      return first_inputs(open_dataset(read("data.validation = 0.25\ndata.train = " + file, overrides), split));
+    };
+    std::vector<double> all = inputs_of(Split::train);
+    const std::vector<double> few = inputs_of(Split::train, {"data.limit.train=4"});
+    EXPECT_THAT(few, testing::AllOf(testing::SizeIs(4), testing::IsSubsetOf(all)));
+    EXPECT_EQ(all.size(), 15U);
+    std::ranges::copy(inputs_of(Split::validation), std::back_inserter(all));
+    EXPECT_THAT(all, testing::UnorderedElementsAreArray(values_of(counting(f32, {20}))));
+    EXPECT_ERROR(inputs_of(Split::train, {"data.validation=20"}), "a share between 0 and 1");
+  }
+}
+
+TEST_F(Configs, SeveralInputsFeedSeveralHeads) {
+  arrays(counting(i64, {4, 2}), counting(i64, {4}));
+  save_npy(counting(f32, {4, 3}), folder / "z.npy");
+  Experiment experiment(read(R"(
+    data.train = { inputs = { words = "x.npy", sizes = "z.npy" }, labels = { kind = "y.npy", place = "z.npy" } }
+    data.dtype.words = "int64"
+    targets.place = { loss = "huber", weight = 0.5, metrics = "rmse" }
+    [model]
+    before.words = [{ type = "embedding", count = 8, width = 5 }]
+    layers = [{ type = "dense", width = 6 }]
+    heads = { kind = [{ type = "dense", width = "classes" }], place = [{ type = "dense", width = "classes" }] })"),
+                        ready_models());
+  EXPECT_EQ(experiment.parameters, 8 * 5 + (3 + 2 * 5 + 1) * 6 + 7 * 4 + 7 * 3);
+  experiment.trainer.step(experiment.train.reader.next().value());
+  const Scores scores = experiment.trainer.scores();
+  EXPECT_NEAR(scores.loss, scores.metrics.at("kind_loss") + scores.metrics.at("place_loss") / 2, 1e-5);
+  EXPECT_TRUE(scores.metrics.contains("kind_accuracy") && scores.metrics.contains("place_rmse"));
+  EXPECT_EQ(experiment.model.outputs().at(1).name(), "place");
+}
+
 TEST_F(Configs, DataGivesItsOwnShapeAndClasses) {
   const Tensor labels = Tensor::from<float>({2, 1}, {6, 0});
   const Dataset data = arrays(counting(f64, {2, 5, 3}), labels);
   EXPECT_EQ(data.inputs.at(0).type(), (Type{f32, {"batch", 5, 3}}));
-  EXPECT_EQ(data.labels.type(), (Type{i64, {"batch"}}));
-  EXPECT_EQ(data.classes, 7);
-  EXPECT_EQ(arrays(counting(f32, {2}), labels, {"train.loss=squared_error"}).labels.type(), (Type{f32, {"batch", 1}}));
+  EXPECT_EQ(data.targets[0].labels.type(), (Type{i64, {"batch"}}));
+  EXPECT_EQ(data.targets[0].classes, 7);
+  EXPECT_EQ(arrays(counting(f32, {2}), labels, {"train.loss=squared_error"}).targets[0].labels.type(),
+            (Type{f32, {"batch", 1}}));
 }
 
 TEST_F(Configs, OnlyBytesAreScaledUnasked) {
@@ -151,7 +255,7 @@ TEST_F(Configs, IdxImagesGetAChannel) {
   folder.write("a-labels-idx1-ubyte", "\0\0\x08\1\0\0\0\1\4"s);
   const Dataset data = open_dataset(read("data.test = 'a-images-idx3-ubyte'"), Split::test);
   EXPECT_EQ(data.inputs.at(0).dims(), (Dims{"batch", 1, 1, 2}));
-  EXPECT_EQ(data.classes, 5);
+  EXPECT_EQ(data.targets[0].classes, 5);
 }
 
 TEST_F(Configs, WrongDataIsNamed) {
@@ -169,10 +273,12 @@ TEST_F(Configs, LabelsCanBeNamed) {
   save_npy(counting(f32, {2, 3}), folder / "photos.npy");
   save_npy(counting(i64, {2}), folder / "answers.npy");
   EXPECT_ERROR(open_dataset(read("data.train = 'photos.npy'"), Split::train), "with the key data.train.labels");
-  EXPECT_EQ(open_dataset(read("data.train = { path = 'photos.npy', labels = 'answers.npy' }"), Split::train).classes,
+  EXPECT_EQ(open_dataset(read("data.train = { path = 'photos.npy', labels = 'answers.npy' }"), Split::train)
+                .targets[0]
+                .classes,
             2);
   const std::string named = "data.train.labels=" + (folder / "answers.npy").string();
-  EXPECT_EQ(open_dataset(read("data.train = 'photos.npy'", {named}), Split::train).classes, 2);
+  EXPECT_EQ(open_dataset(read("data.train = 'photos.npy'", {named}), Split::train).targets[0].classes, 2);
 }
 
 TEST(LabelsFiles, AreFoundByName) {

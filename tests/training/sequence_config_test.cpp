@@ -25,7 +25,8 @@ class SequenceConfigs : public testing::Test {
   std::string types(std::string_view lines, const Overrides& overrides = {}) const {
     const Dataset data = ctf(lines, overrides);
     const auto describe = [](const Variable& x) { return x.name() + " " + to_string(x.type()); };
-    return describe(data.inputs[0]) + (is_sparse(data.inputs[0]) ? " sparse, " : ", ") + describe(data.labels);
+    return describe(data.inputs[0]) + (is_sparse(data.inputs[0]) ? " sparse, " : ", ") +
+           describe(data.targets[0].labels);
   }
   Experiment strings(const std::string& task, const std::string& model) const {
     return {read("optimizer.rate = 0.02\ndata.train.strings = { task = '" + task +
@@ -36,11 +37,12 @@ class SequenceConfigs : public testing::Test {
   TemporaryFolder folder;
 };
 
+// The scores of one more epoch, at a rate of 0.
 Scores train_for(Experiment& experiment, int epochs) {
-  for (int epoch = 0; epoch < epochs; ++epoch) {
-    for (const Batch& batch : experiment.train.reader) experiment.trainer.step(batch);
-  }
-  return experiment.objective.scorer().score(experiment.train.reader);
+  const auto schedule = step_schedule({epochs}, 0);
+  fit({experiment.model, {}}, experiment.trainer, experiment.train.reader,
+      {.epochs = epochs + 1, .schedule = schedule});
+  return experiment.trainer.scores();
 }
 
 TEST_F(SequenceConfigs, ACtfFileShowsHowToReadIt) {
@@ -60,8 +62,9 @@ TEST_F(SequenceConfigs, TheModelHasRoomForTheTestFile) {
   const std::string test = "data.test=" + folder.write("test.ctf", "0 |w 8:1 |t 4:1").string();
   const Dataset data = ctf("0 |w 3:1 |t 1:1\n0 |w 0:1 |t 0:1", {test});
   EXPECT_EQ(data.vocabulary, 9);
-  EXPECT_EQ(data.classes, 5);
-  EXPECT_EQ(open_dataset(read("", {test}), Split::test, data.metadata).labels.type(), data.labels.type());
+  EXPECT_EQ(data.targets[0].classes, 5);
+  EXPECT_EQ(open_dataset(read("", {test}), Split::test, data.metadata).targets[0].labels.type(),
+            data.targets[0].labels.type());
   EXPECT_EQ(ctf("0 |w 3:1 |t 1:1", {"data.vocabulary=50"}).vocabulary, 50);
 }
 

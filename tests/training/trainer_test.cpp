@@ -93,6 +93,119 @@ TEST(Trainer, TakesAnOptimizerOfTheUsers) {
   EXPECT_EQ(line.weight.value().item(), 30);
 }
 
+TEST(Trainer, AccumulatesUnevenBatchesIntoOneMeanThenClips) {
+  const TemporaryFolder folder;
+  const Line line;
+  const TrainerOptions options = {.transform_gradients = clip_by_value(5), .accumulate = 2};
+  Trainer first(line.loss, sgd({.rate = 1}), options);
+  first.step(batch_of({1, 2, 3}));
+  EXPECT_EQ(line.weight.value().item(), 1);
+  first.save_state(folder / "state.weft");
+  Trainer second(line.loss, sgd({.rate = 1}), options);
+  second.load_state(folder / "state.weft");
+  second.step(batch_of({10}));
+  EXPECT_EQ(line.weight.value().item(), -3);
+  second.step(batch_of({8}));
+  second.apply_accumulated();
+  second.apply_accumulated();
+  EXPECT_EQ(line.weight.value().item(), -8);
+}
+
+TEST(Trainer, AveragesEvenlyUntilTheDecayTakesOver) {
+  for (const auto& [decay, expected] : {std::pair(1.0, -2.0), std::pair(0.5, -2.75)}) {
+    const Line line;
+    Trainer trainer(line.loss, sgd({.rate = 1}), {.average_decay = decay});
+    const Function averaged = trainer.averaged(Function({}, {line.weight}));
+    for (const double x : {1, 1, 4}) trainer.step(batch_of({x}));
+    EXPECT_EQ(line.weight.value().item(), -5);
+    EXPECT_DOUBLE_EQ(averaged.output().value().item(), expected);
+  }
+}
+
+TEST(FineTuning, AFrozenNormalizationUsesItsRunningStatistics) {
+  const Variable x = input("x", {f64, {"batch"}});
+  const Variable unused = input("unused", {f64, {"batch"}});
+  const Variable y = named("norm", batch_norm({.epsilon = 0}))(unsqueeze(x, 1));
+  const Function base = cut(Function({unused, x}, {squeeze(y, 1) + unused}), {"norm"});
+  EXPECT_EQ(base.inputs(), Variables{x});
+  const auto first_loss = [&](const std::string& pattern) {
+    return Trainer(mean(freeze(base, {pattern}).output()), sgd({.rate = 0})).step(batch_of({1, 3})).item();
+  };
+  EXPECT_EQ(first_loss("*.running_*"), 2);
+  EXPECT_EQ(first_loss("norm.weight"), 0);
+}
+
+// A Line whose weight falls by the rate in each of the two steps of an epoch, and which scores as it is told.
+struct Descent : Line {
+  FitResult run(FitOptions options, const std::vector<double>& scores = {}) {
+    Trainer trainer(loss, sgd({.rate = 1}));
+    Reader reader = array_reader({{"x", Tensor::full(f64, {2}, 1)}}, {.batch_size = 1});
+    if (!scores.empty()) options.evaluate = [&] { return Figures{{"score", scores.at(reader.position().epoch - 1)}}; };
+    options.callbacks.on_step = [&](const Trainer& stepped) { rates.push_back(stepped.rate()); };
+    return fit({Function({}, {weight}), {}}, trainer, reader, options);
+  }
+
+  std::vector<double> rates;
+};
+
+TEST(Fit, MultipliesWarmUpScheduleAndPlateau) {
+  Descent descent;
+  descent.run({.epochs = 4,
+               .schedule = [](double epochs) { return 1 + epochs; },
+               .warm_up_steps = 2,
+               .plateau = Plateau{.factor = 0.5, .patience = 1},
+               .watch = {"score"}},
+              {1, 1, 0.99999, 0});
+  EXPECT_THAT(descent.rates, testing::ElementsAre(0.5, 1.5, 2, 2.5, 3, 3.5, 2, 2.25));
+  EXPECT_ERROR(descent.run({.watch = {"skore"}, .keep_best = true}, {1}),
+               R"(no figure "skore" to watch; it has [loss, score])");
+}
+
+TEST(Fit, StopsEarlyWithTheBestModelAcrossAnInterruption) {
+  const TemporaryFolder folder;
+  const std::vector<double> scores = {NAN, 3, 2, 3, 9};
+  FitOptions options = {
+      .epochs = 5, .watch = {"score", true}, .patience = 2, .keep_best = true, .folder = folder.path()};
+  Descent first;
+  options.callbacks.should_interrupt = [&] { return first.rates.size() == 5; };
+  EXPECT_EQ(first.run(options, scores).model_epoch, 0);
+  EXPECT_FALSE(std::filesystem::exists(folder / "model.weft"));
+
+  options.callbacks = {};
+  options.resume = true;
+  Descent second;
+  const FitResult result = second.run(options, scores);
+  EXPECT_EQ(second.rates.size(), 3U);
+  EXPECT_EQ(result.epochs.size(), 4U);
+  EXPECT_EQ(result.model_epoch, 2);
+  EXPECT_EQ(second.weight.value().item(), -3);
+  EXPECT_EQ(load(folder / "model.weft").output().value().item(), -3);
+}
+
+TEST(Metrics, MatchScikitLearnAtAnyBatchSize) {
+  const Variable x = input("x", {f32, {"batch", 4}});
+  const Variable y = input("y", {i64, {"batch"}});
+  const Variable hot = one_hot(y, 4);
+  const Tensor logits = Tensor::from<float>(
+      {6, 4}, {2, 1, 0, -9, 0, 3, 1, -9, 1, 1, 0.5, -9, 0, 2, 30, -9, 1, -1, 2, -9, -1, -2, 0.1, -9});
+  const Tensor labels = Tensor::from<int64_t>({6}, {0, 1, 1, 2, 0, 1});
+  Scorer scorer(mean(x), {.scores = {.metrics = {{"top1", top_k_accuracy(x, y, 1)},
+                                                 {"top2", top_k_accuracy(x, y, 2)},
+                                                 {"f1", f1_score(x, y)},
+                                                 {"auc", area_under_roc(x, y)},
+                                                 {"each_f1", f1_score(x, hot)},
+                                                 {"each_auc", area_under_roc(x, hot)},
+                                                 {"rmse", root_mean_squared_error(x, hot)},
+                                                 {"mae", mean_absolute_error(x, hot)}}}});
+  const std::map<std::string, double> expected = {{"top1", 0.5},       {"top2", 0.8333333},    {"f1", 0.5},
+                                                  {"auc", 0.9212963},  {"each_f1", 0.5682540}, {"each_auc", 0.8125},
+                                                  {"rmse", 7.5118240}, {"mae", 4.1083333}};
+  for (const int64_t batch_size : {1, 4, 6}) {
+    Reader reader = array_reader({{"x", logits}, {"y", labels}}, {.batch_size = batch_size});
+    for (const auto& [name, value] : scorer.score(reader).metrics) EXPECT_NEAR(value, expected.at(name), 1e-6) << name;
+  }
+}
+
 TEST(Trainer, AllocatesNothingOnceWarm) {
   Trainer trainer(Network().loss, adam());
   Reader reader = Network::reader();
@@ -125,12 +238,25 @@ TEST(Trainer, GoesOnFromItsSavedStateExactly) {
   EXPECT_ERROR(Trainer(Network().loss, sgd()).load_state(folder / "state.weft"), "another model or optimizer");
 }
 
-TEST(Trainer, StopsAtALossThatIsNotFinite) {
-  const TemporaryFolder folder;
-  Trainer trainer(Line().loss, sgd());
+TEST(Trainer, StopsAtALossThatIsNotFiniteAndNamesItsSource) {
+  const Line line;
+  const Variable masked = exp(line.x + scalar(-HUGE_VAL, f64));
+  Trainer trainer(mean(masked + named(log(line.weight * line.x), "logs") * 2), sgd({.rate = 0.25}));
   trainer.step(batch_of({1}));
-  EXPECT_ERROR(trainer.step(batch_of({NAN})), "the loss became NaN at step 2");
-  EXPECT_ERROR(trainer.save_state(folder / "state.weft"), "the loss became NaN");
+  EXPECT_ERROR(trainer.step(batch_of({1, NAN})), R"(the loss became NaN at step 2: the input "x" holds NaN)");
+  EXPECT_ERROR(trainer.step(batch_of({-1})), "the first node to give NaN is log (trainer_test.cpp:");
+  EXPECT_ERROR(trainer.step(batch_of({0})), R"(after the Parameter "weight", on the way to "logs")");
+  EXPECT_EQ(line.weight.value().item(), 0.5);
+  EXPECT_EQ(trainer.step_count(), 1);
+}
+
+TEST(Trainer, SavesNoStateAfterAGradientThatIsNotFinite) {
+  const TemporaryFolder folder;
+  const Line line;
+  Trainer trainer(sqrt(line.loss), sgd());
+  EXPECT_EQ(trainer.step(batch_of({0})).item(), 0);
+  EXPECT_ERROR(trainer.save_state(folder / "state.weft"), R"("weight" holds NaN after step 1)");
+  EXPECT_ERROR(trainer.step(batch_of({1})), R"(the Parameter "weight" holds NaN)");
 }
 
 TEST(Trainer, NamesWhatIsWrong) {

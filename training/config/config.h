@@ -4,20 +4,15 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "weft/runtime/executor.h"
 #include "weft/training/config/setting.h"
-#include "weft/training/optimizers.h"
+#include "weft/training/fit.h"
 
 namespace weft {
-
-// The factor on the optimizer's rate after so many epochs, parts of one included.
-using Schedule = std::function<double(double epochs_done)>;
 
 struct Loss {
   std::string_view name;
@@ -26,23 +21,27 @@ struct Loss {
 };
 
 // What the config's seed is spent on, besides weights.
-enum class SeedUse : uint8_t { shuffling, synthetic_data, random_operators };
+enum class SeedUse : uint8_t { shuffling, synthetic_data, random_operators, choice_of_samples };
 
 struct Config {
-  Setting settings;  // For `model` and `data`, which are read together with the data.
+  Setting settings;  // For `model`, `data` and the targets, which are read together with the data.
   uint64_t seed = 0;
   std::filesystem::path output;
-  int64_t epochs = 1;
   int64_t batch_size = 32;
   std::optional<int64_t> batch_tokens;
-  Loss loss;
+  Loss loss;  // Of a target that has no table of its own.
   Optimizer optimizer;
-  Schedule schedule;
-  int64_t checkpoint_every_steps = 0;  // 0 for the ends of epochs only.
-  int64_t checkpoints_kept = 3;
+  GradientTransform clipping;
+  int64_t accumulate = 1;
+  std::optional<double> average_decay;
+  FitOptions fit;  // Without what needs the data. `resume` and `callbacks` are the caller's to set.
   ExecutorOptions executor;
-  Device device;  // This and `executor.threads` are the caller's to choose.
+  Device device;  // This, `executor.threads` and `team` are the caller's to choose.
+  const Team* team = nullptr;
 
+  // The table that has that target's loss and metrics: its own, or else `train`.
+  Setting table_of(std::string_view target) const;
+  Loss loss_of(std::string_view target) const;
   uint64_t seed_for(SeedUse use) const;
 };
 

@@ -32,7 +32,7 @@ Stream stream_of(const std::string& description) {
 }
 
 // The positions of the input and the labels.
-std::pair<size_t, size_t> roles_of(const CtfSurvey& survey, const CorpusRequest& request) {
+std::pair<size_t, size_t> roles_of(const CtfSurvey& survey, const DataRequest& request) {
   Names names;
   for (const StreamSurvey& stream : survey.streams) names.emplace_back(stream.name);
   const Setting input = request.data["input"];
@@ -57,18 +57,18 @@ Stream stream_for(const StreamSurvey& found, bool as_indices, int64_t least_widt
           std::max<int64_t>(found.dense_width, 1)};
 }
 
-std::vector<Stream> infer_streams(const CorpusRequest& request) {
+std::vector<Stream> infer_streams(const DataRequest& request, const std::vector<Setting>& other_files) {
   CtfSurvey survey;
   survey.add(request.path);
   const auto [input_position, label_position] = roles_of(survey, request);
-  if (request.other_path) request.data["test"].blame([&] { survey.add(*request.other_path); });
+  for (const Setting& other : other_files) other.blame([&] { survey.add(path_of(other, request.data)); });
   const StreamSurvey& inputs = survey.streams[input_position];
   const StreamSurvey& labels = survey.streams[label_position];
 
   const Setting dtype = request.data["dtype"];
   const bool are_words = dtype ? dtype.one_of({"float32", "int64"}) == 1 : inputs.is_sparse && inputs.is_one_hot;
   Stream input = stream_for(inputs, are_words, least_vocabulary(request.data));
-  Stream label = stream_for(labels, request.config.loss.takes_classes, 1);
+  Stream label = stream_for(labels, request.config.loss_of(labels.name).takes_classes, 1);
   if (!request.data["aligned"].flag_or(true)) {
     label.axis = label_axis;
     return {input, label};
@@ -81,15 +81,21 @@ std::vector<Stream> infer_streams(const CorpusRequest& request) {
 
 }  // namespace
 
-LabelledCorpus open_ctf(const CorpusRequest& request) {
+LabelledCorpus open_ctf(const DataRequest& request, const std::vector<Setting>& other_files, int64_t window_bytes) {
   std::vector<Stream> streams;
   for (const std::string_view key : stream_keys) {
-    if (request.model && request.model->contains(key)) streams.push_back(stream_of(request.model->find(key)->second));
+    if (request.saved.contains(key)) streams.push_back(stream_of(request.saved.find(key)->second));
   }
-  if (streams.size() != stream_keys.size()) streams = infer_streams(request);
+  if (streams.size() != stream_keys.size()) {
+    streams = infer_streams(request, other_files);
+    // A model that gets a new head still takes its input as it did.
+    if (const auto input = request.saved.find(stream_keys[0]); input != request.saved.end()) {
+      streams[0] = stream_of(input->second);
+    }
+  }
   Metadata metadata;
   for (size_t i = 0; i < streams.size(); ++i) metadata.emplace(stream_keys.at(i), description_of(streams[i]));
-  return {ctf_corpus(request.path, streams, request.window_bytes), metadata};
+  return {ctf_corpus(request.path, streams, window_bytes), metadata};
 }
 
 }  // namespace weft

@@ -1,12 +1,17 @@
+#include <algorithm>
 #include <utility>
 
 #include "weft/graph/layers/recurrent.h"
 #include "weft/graph/layers/sequence_conv.h"
 #include "weft/graph/layers/standard.h"
 #include "weft/graph/layers/transformer.h"
+#include "weft/graph/leaves.h"
 #include "weft/graph/ops/activations.h"
 #include "weft/graph/ops/math.h"
 #include "weft/graph/ops/views.h"
+#include "weft/serialization/lowering/elementwise.h"
+#include "weft/serialization/lowering/resizing.h"
+#include "weft/tensor/text.h"
 #include "weft/training/config/model.h"
 
 namespace weft {
@@ -93,6 +98,29 @@ Layer read_reshape(const LayerEntry& entry) {
   };
 }
 
+Layer read_resize(const LayerEntry& entry) {
+  return [sizes = entry["size"].integers(1)](const Operand& x) {
+    if (x.rank() < sizes.size() + 1) fail("{} has too few axes for {} sizes", x.type(), sizes.size());
+    Variable y = x;
+    for (int64_t i = 0; i < std::ssize(sizes); ++i)
+      y = lowering::resize_linear(y, i - std::ssize(sizes), sizes[i], false);
+    return y;
+  };
+}
+
+Layer read_standardize(const LayerEntry& entry) {
+  const std::vector<double> deviations = entry["deviation"].reals();
+  if (std::ranges::count(deviations, 0) > 0) entry["deviation"].reject("a deviation cannot be 0");
+  return [means = entry["mean"].reals(), deviations](const Operand& x) {
+    const auto per_channel = [&](const std::vector<double>& values) {
+      const Tensor numbers = Tensor::from({std::ssize(values)}, values).cast(x.dtype());
+      return lowering::along_axis(constant(numbers), 1, x.rank());
+    };
+    const Variable centred = x - per_channel(means);
+    return centred / per_channel(deviations);
+  };
+}
+
 Layer read_leaky_relu(const LayerEntry& entry) {
   return [slope = entry["slope"].real_or(0.01)](const Operand& x) { return leaky_relu(x, slope); };
 }
@@ -163,6 +191,8 @@ const std::vector<LayerType>& layer_types() {
       {"global_average_pool", {}, read_plain<global_average_pool>},
       {"flatten", {}, read_plain<flatten>},
       {"reshape", {"shape"}, read_reshape},
+      {"resize", {"size"}, read_resize},
+      {"standardize", {"mean", "deviation"}, read_standardize},
       {"dropout", {"rate"}, read_dropout},
       {"relu", {}, read_operator<relu>},
       {"leaky_relu", {"slope"}, read_leaky_relu},

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -13,11 +12,11 @@
 #include "weft/graph/function.h"
 #include "weft/graph/layers/layer.h"
 #include "weft/serialization/model_file.h"
-#include "weft/training/config/setting.h"
+#include "weft/training/config/dataset.h"
 
 namespace weft {
 
-// What the data asks of a model.
+// What the data asks of a ready model, or of a list of layers.
 struct ModelRequest {
   Variables inputs;
   Variable labels;
@@ -41,17 +40,19 @@ struct NamedModel {
 
 using ModelRegistry = std::vector<NamedModel>;
 
-// A Function of `request.inputs`, with one output. One that decodes also takes the labels, and gives what it decodes
-// first.
-Function build_model(const Setting& table, ModelRequest request, const ModelRegistry& registry);
+// A Function of `data.inputs`, with an output for each target. One that decodes also takes the labels, and gives what
+// it decodes first.
+Function build_model(const Setting& table, const Dataset& data, const ModelRegistry& registry);
 
-ModelOutputs outputs_of(const Function& model);
+// Of such a model: the outputs for the targets, and what it decodes or else null.
+Variables scored_outputs(const Function& model);
+Variable decoded_output(const Function& model);
 
-// The saved model at `path` in that form, with its first output unless it decodes.
-Function load_model_for(const std::filesystem::path& path, const ModelRequest& request);
+// The model that a run has saved at `path`, in that form.
+Function load_model_for(const std::filesystem::path& path, const Dataset& data);
 
-// That of the saved model which the table names, if that is all it names.
-std::optional<Metadata> saved_metadata(const Setting& table);
+// What the table's saved model, if it names one, has settled about its data.
+Metadata saved_metadata(const Setting& table);
 
 // A list of layers as one. The request has the sizes "classes" and "vocabulary".
 Layer read_layers(const Setting& list, const ModelRequest& request);

@@ -14,18 +14,6 @@
 namespace weft {
 namespace {
 
-enum class TextFormat : uint8_t { ctf, conll };
-
-std::optional<std::filesystem::path> file_of(const Setting& split, const Setting& data) {
-  if (!split || (split.is_table() && !split["path"])) return std::nullopt;
-  try {
-    return (split.is_table() ? split["path"] : split).existing_path();
-  } catch (const SettingError& error) {
-    if (!data["source"]) throw;
-    throw SettingError(text("{}; {}", error.what(), data["source"].string()));
-  }
-}
-
 // Reads little, since the file may be binary.
 std::string first_words(const std::filesystem::path& path) {
   std::string start(256, ' ');
@@ -33,54 +21,55 @@ std::string first_words(const std::filesystem::path& path) {
   return start.substr(std::min(start.find_first_not_of("\xEF\xBB\xBF \t\r\n"), start.size()));
 }
 
-std::optional<TextFormat> text_format_of(const std::filesystem::path& path, const Setting& data) {
-  if (const Setting format = data["format"]) return static_cast<TextFormat>(format.one_of({"ctf", "conll"}));
+bool is_ctf(const std::filesystem::path& path) {
   const std::string extension = lowered(path.extension().string());
-  if (extension == ".ctf") return TextFormat::ctf;
-  if (extension.starts_with(".conll")) return TextFormat::conll;
-  const std::string start = first_words(path);
-  if (looks_like_ctf(start)) return TextFormat::ctf;
-  if (start.starts_with("-DOCSTART-")) return TextFormat::conll;
-  return std::nullopt;
+  return extension == ".ctf" || (!extension.starts_with(".conll") && looks_like_ctf(first_words(path)));
+}
+
+bool is_conll(const std::filesystem::path& path) {
+  return lowered(path.extension().string()).starts_with(".conll") || first_words(path).starts_with("-DOCSTART-");
+}
+
+std::vector<Setting> other_files(const DataRequest& request, bool (*recognizes)(const std::filesystem::path&)) {
+  std::vector<Setting> files;
+  if (request.split != Split::train) return files;
+  for (const Setting& split : {request.data["test"], request.data["validation"]}) {
+    const std::filesystem::path path = split.is_number() ? "" : path_of(split, request.data);
+    if (!path.empty() && (request.data["format"] || recognizes(path))) files.push_back(split);
+  }
+  return files;
+}
+
+int64_t window_bytes(const DataRequest& request) {
+  return request.data["window_bytes"].integer_or(SequenceBatchOptions().window_bytes, 1);
 }
 
 std::optional<int64_t> optional_count(const Setting& setting) {
   return setting ? std::optional(setting.integer(1)) : std::nullopt;
 }
 
-Vocabulary learn_vocabulary(const CorpusRequest& request, const ConllColumns& columns) {
+Vocabulary learn_vocabulary(const DataRequest& request, const ConllColumns& columns) {
   const VocabularyOptions defaults;
   const VocabularyOptions options = {.columns = columns,
                                      .min_count = request.data["min_count"].integer_or(defaults.min_count, 1),
                                      .lowercase = request.data["lowercase"].flag_or(defaults.lowercase)};
   Vocabulary vocabulary = conll_vocabulary(request.path, options);
-  if (!request.other_path) return vocabulary;
-  const Vocabulary other = request.data["test"].blame([&] { return conll_vocabulary(*request.other_path, options); });
-  const std::vector<std::string> own = std::exchange(vocabulary.tags, {});
-  std::ranges::set_union(own, other.tags, std::back_inserter(vocabulary.tags));
+  for (const Setting& file : other_files(request, is_conll)) {
+    const Vocabulary other = file.blame([&] { return conll_vocabulary(path_of(file, request.data), options); });
+    const std::vector<std::string> own = std::exchange(vocabulary.tags, {});
+    std::ranges::set_union(own, other.tags, std::back_inserter(vocabulary.tags));
+  }
   return vocabulary;
 }
 
-LabelledCorpus open_conll(const CorpusRequest& request) {
-  const ConllColumns columns = {.word = optional_count(request.data["word_column"]),
-                                .tag = optional_count(request.data["tag_column"])};
-  const Vocabulary vocabulary = request.model ? vocabulary_in(*request.model) : learn_vocabulary(request, columns);
-  Corpus corpus = conll_corpus(request.path, vocabulary, columns, request.window_bytes);
-  corpus.streams[0].width = std::max(corpus.streams[0].width, least_vocabulary(request.data));
-  return {std::move(corpus), to_metadata(vocabulary)};
-}
-
-LabelledCorpus open_text(CorpusRequest request, TextFormat format) {
-  if (request.split == Split::train && !request.model) {
-    const auto test = file_of(request.data["test"], request.data);
-    if (test && text_format_of(*test, request.data) == format) request.other_path = test;
-  }
-  // The indices of the one format mean nothing in the other.
-  if (request.model && request.model->contains(format == TextFormat::ctf ? "words" : "ctf.input")) {
-    fail("{} is {}, but the model learns from {}", request.path, format == TextFormat::ctf ? "CTF" : "CoNLL",
-         format == TextFormat::ctf ? "CoNLL" : "CTF");
-  }
-  return format == TextFormat::ctf ? open_ctf(request) : open_conll(request);
+Vocabulary vocabulary_for(const DataRequest& request, const ConllColumns& columns) {
+  if (request.saved.contains("tags")) return vocabulary_in(request.saved);
+  Vocabulary learned = learn_vocabulary(request, columns);
+  if (request.split == Split::train && !request.config.settings["model"]["file"]) return learned;
+  // A saved model's words are its own, though it may get a head for other tags.
+  Metadata metadata = request.saved;
+  metadata["tags"] = to_metadata(learned).at("tags");
+  return vocabulary_in(metadata);
 }
 
 bool holds_indices(const Stream& stream) {
@@ -94,57 +83,75 @@ Variable input_for(const Stream& stream) {
   return stream.format == StreamFormat::sparse ? sparse_input(stream.name, type) : input(stream.name, type);
 }
 
-SequenceBatchOptions batch_options(const Config& config, Split split) {
-  const Setting data = config.settings["data"];
-  return {.batch_size = config.batch_size,
-          .batch_tokens = config.batch_tokens,
-          .shuffle = data["shuffle"].flag_or(true) && split == Split::train,
-          .seed = config.seed_for(SeedUse::shuffling),
-          .window_bytes = data["window_bytes"].integer_or(SequenceBatchOptions().window_bytes, 1)};
-}
-
-Dataset dataset_of(LabelledCorpus labelled, const Config& config, Split split) {
-  const Setting data = config.settings["data"];
-  for (const std::string_view key : {"shape", "channels_last", "divide_by"}) {
-    if (data[key]) data[key].reject("this key is for arrays, not for sequences or text");
+Dataset dataset_of(LabelledCorpus labelled, const DataRequest& request) {
+  Corpus& corpus = labelled.corpus;
+  const Stream inputs = corpus.streams[0];
+  const Stream labels = corpus.streams[1];
+  if (const Loss loss = request.config.loss_of(labels.name); holds_indices(labels) != loss.takes_classes) {
+    fail("its labels are {}, which {} does not take", holds_indices(labels) ? "classes" : "numbers", loss.name);
   }
-  const Stream inputs = labelled.corpus.streams[0];
-  const Stream labels = labelled.corpus.streams[1];
-  if (holds_indices(labels) != config.loss.takes_classes) {
-    fail("its labels are {}, which {} does not take", holds_indices(labels) ? "classes" : "numbers", config.loss.name);
-  }
-  const int64_t samples = labelled.corpus.record_count();
-  return {.setting = setting_of(config, split),
-          .reader = prefetched(corpus_reader(std::move(labelled.corpus), batch_options(config, split)), data),
+  if (!request.chooses_all()) corpus = subset_of(corpus, request.chosen(corpus.record_count()));
+  const int64_t samples = corpus.record_count();
+  const BatchOptions batches = request.batch_options();
+  return {.setting = request.setting,
+          .reader = corpus_reader(std::move(corpus), {.batch_size = batches.batch_size,
+                                                      .batch_tokens = request.config.batch_tokens,
+                                                      .shuffle = batches.shuffle,
+                                                      .seed = batches.seed,
+                                                      .window_bytes = window_bytes(request)}),
           .inputs = {input_for(inputs)},
-          .labels = input_for(labels),
+          .targets = {{input_for(labels), labels.width}},
           .samples = samples,
-          .classes = labels.width,
           .vocabulary = inputs.format == StreamFormat::dense ? 0 : inputs.width,
           .metadata = std::move(labelled.metadata)};
 }
 
+// The indices of the one format mean nothing in the other.
+void check_text(const DataRequest& request, std::string_view own, std::string_view other, std::string_view other_key) {
+  if (request.setting.is_table()) request.setting.allow({"path"});
+  if (request.saved.contains(other_key)) fail("{} is {}, but the model learns from {}", request.path, own, other);
+}
+
+Dataset open_ctf_data(const DataRequest& request) {
+  check_text(request, "CTF", "CoNLL", "words");
+  return dataset_of(open_ctf(request, other_files(request, is_ctf), window_bytes(request)), request);
+}
+
+Dataset open_conll_data(const DataRequest& request) {
+  check_text(request, "CoNLL", "CTF", "ctf.input");
+  const ConllColumns columns = {.word = optional_count(request.data["word_column"]),
+                                .tag = optional_count(request.data["tag_column"])};
+  const Vocabulary vocabulary = vocabulary_for(request, columns);
+  Corpus corpus = conll_corpus(request.path, vocabulary, columns, window_bytes(request));
+  corpus.streams[0].width = std::max(corpus.streams[0].width, least_vocabulary(request.data));
+  return dataset_of({std::move(corpus), to_metadata(vocabulary)}, request);
+}
+
+Reader open_sentences(const std::filesystem::path& path, const Model& model) {
+  const Vocabulary vocabulary = vocabulary_in(model.metadata);
+  const SequenceBatchOptions options = {.shuffle = false};
+  return corpus_reader(is_conll(path) ? untagged_conll_corpus(path, vocabulary, options.window_bytes)
+                                      : sentence_corpus(path, vocabulary, options.window_bytes),
+                       options);
+}
+
+Dataset open_strings(const DataRequest& request) {
+  request.setting.allow({"strings"});
+  const uint64_t seed =
+      derive_seed(request.config.seed_for(SeedUse::synthetic_data), static_cast<uint64_t>(request.source()));
+  return dataset_of(generate_strings(request.setting["strings"], seed), request);
+}
+
+// One list, so that a config can be pointed at text of the other format.
+Names sequence_keys() {
+  return {"dtype",   "vocabulary",  "window_bytes", "input",     "label",
+          "aligned", "word_column", "tag_column",   "min_count", "lowercase"};
+}
+
 }  // namespace
 
-std::optional<Dataset> open_sequence_dataset(const Config& config, Split split, const std::optional<Metadata>& model) {
-  const Setting data = config.settings["data"];
-  const Setting setting = setting_of(config, split);
-  if (setting.is_table() && setting["strings"]) {
-    setting.allow({"strings"});
-    const uint64_t seed = derive_seed(config.seed_for(SeedUse::synthetic_data), static_cast<uint64_t>(split));
-    return dataset_of(generate_strings(setting["strings"], seed), config, split);
-  }
-  const auto path = file_of(setting, data);
-  const auto format = path ? text_format_of(*path, data) : std::nullopt;
-  if (!path || !format) return std::nullopt;
-  if (setting.is_table()) setting.allow({"path"});
-  const CorpusRequest request = {.config = config,
-                                 .data = data,
-                                 .split = split,
-                                 .path = *path,
-                                 .model = model,
-                                 .window_bytes = batch_options(config, split).window_bytes};
-  return dataset_of(open_text(request, *format), config, split);
-}
+DataFormat ctf_format() { return {"ctf", sequence_keys(), is_ctf, open_ctf_data}; }
+DataFormat conll_format() { return {"conll", sequence_keys(), is_conll, open_conll_data, open_sentences}; }
+DataFormat strings_format() { return {"strings", sequence_keys(), nullptr, open_strings}; }
 
 }  // namespace weft

@@ -2,7 +2,7 @@
 
 // Internal: the data of a config that comes as records: CTF, CoNLL and generated strings.
 
-#include "weft/training/config/dataset.h"
+#include "weft/training/config/data_format.h"
 #include "weft/training/readers/records.h"
 
 namespace weft {
@@ -13,21 +13,9 @@ struct LabelledCorpus {
   Metadata metadata;
 };
 
-struct CorpusRequest {
-  const Config& config;
-  Setting data;
-  Split split = Split::train;
-  std::filesystem::path path;
-  // The test file, when the model is still to be made, so that it gets room for that file's classes too.
-  std::optional<std::filesystem::path> other_path;
-  const std::optional<Metadata>& model;
-  int64_t window_bytes = 0;
-};
-
-LabelledCorpus open_ctf(const CorpusRequest& request);
+// `other_files` are those of the other splits, when the model is still to be made, so that it gets room for their
+// classes too.
+LabelledCorpus open_ctf(const DataRequest& request, const std::vector<Setting>& other_files, int64_t window_bytes);
 LabelledCorpus generate_strings(const Setting& table, uint64_t seed);
-
-// Nothing if that split is arrays. The arguments are those of `open_dataset`.
-std::optional<Dataset> open_sequence_dataset(const Config& config, Split split, const std::optional<Metadata>& model);
 
 }  // namespace weft

@@ -39,6 +39,19 @@ std::string describe(const SettingNode& node) {
   return std::holds_alternative<SettingNode::List>(node.value) ? "a list" : "a table";
 }
 
+std::string written(const SettingNode& node) {
+  if (const auto* string = std::get_if<std::string>(&node.value)) return text("\"{}\"", *string);
+  if (const auto* integer = std::get_if<int64_t>(&node.value)) return text("{}", *integer);
+  if (const auto* real = std::get_if<double>(&node.value)) return text("{}", *real);
+  const bool is_table = std::holds_alternative<SettingNode::Table>(node.value);
+  if (!is_table && !std::holds_alternative<SettingNode::List>(node.value)) return describe(node);
+  std::string parts;
+  for (const SettingNode& child : node.children) {
+    parts += text("{}{}{}", parts.empty() ? "" : ", ", is_table ? child.key + " = " : "", written(child));
+  }
+  return is_table ? "{ " + parts + " }" : "[" + parts + "]";
+}
+
 std::string nearest_sibling(const std::filesystem::path& path) {
   std::error_code error;
   std::vector<std::string> siblings;
@@ -93,6 +106,7 @@ const T& Setting::get(std::string_view expected) const {
 bool Setting::is_table() const { return holds<SettingNode::Table>(); }
 bool Setting::is_list() const { return holds<SettingNode::List>(); }
 bool Setting::is_string() const { return holds<std::string>(); }
+bool Setting::is_number() const { return holds<int64_t>() || holds<double>(); }
 
 Setting Setting::operator[](std::string_view key) const {
   if (node_ == nullptr) return absent(key);
@@ -110,12 +124,29 @@ void Setting::allow(const Names& keys) const {
   }
 }
 
-std::vector<Setting> Setting::items() const {
-  get<SettingNode::List>("a list");
+std::vector<Setting> Setting::children() const {
   std::vector<Setting> items;
   items.reserve(node_->children.size());
   for (const SettingNode& item : node_->children) items.push_back(child(&item, item.key));
   return items;
+}
+
+std::vector<Setting> Setting::items() const {
+  get<SettingNode::List>("a list");
+  return children();
+}
+
+std::vector<Setting> Setting::entries() const {
+  if (node_ == nullptr) return {};
+  get<SettingNode::Table>("a table");
+  return children();
+}
+
+std::map<std::string, std::string, std::less<>> Setting::flattened() const {
+  if (node_ != nullptr && !is_table()) return {{key_, written(*node_)}};
+  std::map<std::string, std::string, std::less<>> values;
+  for (const Setting& entry : entries()) values.merge(entry.flattened());
+  return values;
 }
 
 bool Setting::flag() const { return get<bool>("true or false"); }
@@ -127,9 +158,11 @@ int64_t Setting::integer(int64_t least, int64_t most) const {
   return value;
 }
 
-double Setting::real() const {
+double Setting::real(double least, double most) const {
   const double value = holds<int64_t>() ? static_cast<double>(get<int64_t>("a number")) : get<double>("a number");
   if (!std::isfinite(value)) reject(text("expected a finite number, but got {}", value));
+  if (value < least) reject(text("expected at least {}, but got {}", least, value));
+  if (value > most) reject(text("expected at most {}, but got {}", most, value));
   return value;
 }
 
@@ -142,6 +175,20 @@ std::vector<int64_t> Setting::integers(int64_t least, int64_t most) const {
   get<SettingNode::List>("a list of integers");
   std::vector<int64_t> values;
   for (const Setting& item : items()) values.push_back(item.integer(least, most));
+  return values;
+}
+
+std::vector<double> Setting::reals() const {
+  if (!is_list()) return {real()};
+  std::vector<double> values;
+  for (const Setting& item : items()) values.push_back(item.real());
+  return values;
+}
+
+std::vector<std::string> Setting::strings() const {
+  if (!is_list()) return {string()};
+  std::vector<std::string> values;
+  for (const Setting& item : items()) values.push_back(item.string());
   return values;
 }
 

@@ -2,9 +2,11 @@
 
 // Internal: the values of a config, each of which knows where it was written.
 
+#include <cmath>
 #include <cstdint>
 #include <filesystem>
 #include <limits>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -49,8 +51,11 @@ class Setting {
   bool is_table() const;
   bool is_list() const;
   bool is_string() const;
+  bool is_number() const;
   // As in "model.layers.2.width".
   const std::string& key() const { return key_; }
+  // The last part of that, for a value that is there.
+  const std::string& name() const { return node_->key; }
 
   // An entry of a table. All entries of an absent table are absent.
   Setting operator[](std::string_view key) const;
@@ -59,12 +64,19 @@ class Setting {
   // Rejects any other key of a table. Call it first, so that a misspelt key is not reported as a missing one.
   void allow(const Names& keys) const;
   std::vector<Setting> items() const;
+  // Those of a table. An absent one has none.
+  std::vector<Setting> entries() const;
+  // The values under this one by their dotted keys, much as TOML writes them.
+  std::map<std::string, std::string, std::less<>> flattened() const;
 
   bool flag() const;
   int64_t integer(int64_t least, int64_t most = unbounded) const;
-  double real() const;  // Finite.
+  double real(double least = -HUGE_VAL, double most = HUGE_VAL) const;  // Finite.
   std::string string() const;
   std::vector<int64_t> integers(int64_t least, int64_t most = unbounded) const;
+  // These two take one value or a list of them.
+  std::vector<double> reals() const;
+  std::vector<std::string> strings() const;
   std::filesystem::path path() const;
   std::filesystem::path existing_path() const;
 
@@ -83,6 +95,10 @@ class Setting {
     for (const auto& entry : entries) names.emplace_back(entry.name);
     return entries[one_of(names)];
   }
+  template <class Entries>
+  auto choose_or_first(const Entries& entries) const {
+    return *this ? choose(entries) : entries.front();
+  }
 
   [[noreturn]] void reject(std::string_view cause) const;
   // Calls `body`, and reports its errors at this setting.
@@ -99,6 +115,7 @@ class Setting {
 
  private:
   Setting child(const SettingNode* node, std::string_view key) const;
+  std::vector<Setting> children() const;
   template <class T>
   bool holds() const;
   template <class T>

@@ -99,12 +99,18 @@ class ArraySource final : public BatchSource {
     if (arrays.empty()) fail("array_reader needs at least one array");
     if (options.batch_size < 1) fail("the batch size must be at least 1, but is {}", options.batch_size);
     for (NamedArray& array : arrays) add(ArrayBatcher(std::move(array), options.batch_size));
-    order_.resize(static_cast<size_t>(batchers_.front().samples()));
+    const int64_t samples = batchers_.front().samples();
+    order_.resize(options.rows ? options.rows->size() : static_cast<size_t>(samples));
+    if (!options.rows) return;
+    for (const int64_t row : *options.rows) {
+      if (row < 0 || row >= samples) fail("there is no row {} among {} samples", row, samples);
+    }
   }
 
   void seek(const ReaderPosition& position) override {
     const uint64_t seed = derive_seed(options_.seed, static_cast<uint64_t>(position.epoch));
     order_ = reading_order(order_.size(), options_.shuffle ? std::optional(seed) : std::nullopt);
+    if (options_.rows) std::ranges::transform(order_, order_.begin(), [&](int64_t i) { return (*options_.rows)[i]; });
     batch_ = position.batch;
   }
 

@@ -27,6 +27,7 @@ struct BatchOptions {
   int64_t batch_size = 32;  // The last batch of an epoch holds what is left.
   bool shuffle = true;      // In another order each epoch, which depends on the seed and the epoch alone.
   uint64_t seed = 0;
+  std::optional<std::vector<int64_t>> rows;  // The samples to read, as for a validation split; by default all.
 };
 
 // The arrays must have one number of samples. The buffers of a batch are used again once nothing refers to them.

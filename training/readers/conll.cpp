@@ -112,19 +112,36 @@ Indices indices_of(const std::vector<std::string>& names) {
   return indices;
 }
 
+struct WordIndices {
+  explicit WordIndices(const Vocabulary& vocabulary)
+      : indices(indices_of(vocabulary.words)), lowercase(vocabulary.lowercase) {
+    if (vocabulary.words.empty()) fail("a vocabulary needs at least its first word, which stands for unknown ones");
+  }
+
+  int64_t of(std::string_view word) const {
+    const auto known = indices.find(lowercase ? lowered(word) : std::string(word));
+    return known == indices.end() ? 0 : known->second;
+  }
+
+  Indices indices;
+  bool lowercase;
+};
+
+Stream word_stream(const Vocabulary& vocabulary) {
+  return {"word", StreamFormat::integer, std::ssize(vocabulary.words)};
+}
+
 struct SentenceParser {
   Dialect dialect;
-  Indices words;
+  WordIndices words;
   Indices tags;
-  bool lowercase = true;
 
   bool operator()(Lines& lines, Records& records) const {
     const int64_t length = dialect.visit_sentence(lines, [&](std::string_view word, std::string_view tag) {
-      const auto known_word = words.find(lowercase ? lowered(word) : std::string(word));
       const auto known_tag = tags.find(std::string(tag));
       if (known_tag == tags.end())
         lines.reject(text("the tag {} is none of the {} known ones", excerpt(tag), tags.size()));
-      records[0].indices.push_back(known_word == words.end() ? 0 : known_word->second);
+      records[0].indices.push_back(words.of(word));
       records[1].indices.push_back(known_tag->second);
     });
     if (length == 0) return false;
@@ -197,13 +214,33 @@ Vocabulary conll_vocabulary(const std::filesystem::path& path, const VocabularyO
 
 Corpus conll_corpus(const std::filesystem::path& path, const Vocabulary& vocabulary, const ConllColumns& columns,
                     int64_t window_bytes) {
-  if (vocabulary.words.empty()) fail("a vocabulary needs at least its first word, which stands for unknown ones");
-  return text_corpus(path,
-                     {{"word", StreamFormat::integer, std::ssize(vocabulary.words)},
-                      {"tag", StreamFormat::integer, std::ssize(vocabulary.tags)}},
-                     SentenceParser{Dialect(path, columns), indices_of(vocabulary.words), indices_of(vocabulary.tags),
-                                    vocabulary.lowercase},
+  return text_corpus(path, {word_stream(vocabulary), {"tag", StreamFormat::integer, std::ssize(vocabulary.tags)}},
+                     SentenceParser{Dialect(path, columns), WordIndices(vocabulary), indices_of(vocabulary.tags)},
                      window_bytes);
+}
+
+Corpus untagged_conll_corpus(const std::filesystem::path& path, const Vocabulary& vocabulary, int64_t window_bytes) {
+  const auto parse = [dialect = Dialect(path, {}), words = WordIndices(vocabulary)](Lines& lines, Records& records) {
+    const int64_t length = dialect.visit_sentence(
+        lines, [&](std::string_view word, std::string_view /*tag*/) { records[0].indices.push_back(words.of(word)); });
+    if (length > 0) records[0].end_record(length);
+    return length > 0;
+  };
+  return text_corpus(path, {word_stream(vocabulary)}, parse, window_bytes);
+}
+
+Corpus sentence_corpus(const std::filesystem::path& path, const Vocabulary& vocabulary, int64_t window_bytes) {
+  const auto parse = [words = WordIndices(vocabulary)](Lines& lines, Records& records) {
+    int64_t length = 0;
+    for (; length == 0 && !lines.at_end(); lines.advance()) {
+      for (std::string_view rest = lines.line(); !rest.empty(); ++length) {
+        records[0].indices.push_back(words.of(take_word(rest)));
+      }
+    }
+    if (length > 0) records[0].end_record(length);
+    return length > 0;
+  };
+  return text_corpus(path, {word_stream(vocabulary)}, parse, window_bytes);
 }
 
 Reader conll_reader(const std::filesystem::path& path, const Vocabulary& vocabulary, const ConllColumns& columns,

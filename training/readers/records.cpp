@@ -1,6 +1,7 @@
 #include "weft/training/readers/records.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "weft/tensor/text.h"
@@ -197,6 +198,36 @@ Corpus text_corpus(const std::filesystem::path& path, std::vector<Stream> stream
     }
   };
   return {.streams = std::move(streams), .pieces = std::move(pieces), .load = load};
+}
+
+Corpus subset_of(Corpus corpus, const std::vector<int64_t>& chosen) {
+  struct Part {
+    Piece whole;
+    std::vector<int64_t> records;
+  };
+  std::map<int64_t, Part> parts;  // By the offset of the piece.
+  std::vector<Piece> pieces;
+  auto next = chosen.begin();
+  int64_t first = 0;
+  for (const Piece& piece : corpus.pieces) {
+    Part part = {.whole = piece};
+    for (; next != chosen.end() && *next < first + piece.records; ++next) part.records.push_back(*next - first);
+    first += piece.records;
+    if (part.records.empty()) continue;
+    pieces.push_back({piece.start, piece.bytes, std::ssize(part.records)});
+    parts.emplace(piece.start.offset, std::move(part));
+  }
+  corpus.pieces = std::move(pieces);
+  corpus.load = [parts = std::move(parts), streams = corpus.streams, load = corpus.load](const Piece& piece,
+                                                                                         Records& records) {
+    const Part& part = parts.at(piece.start.offset);
+    Records whole(streams.size());
+    load(part.whole, whole);
+    for (size_t i = 0; i < streams.size(); ++i) {
+      for (const int64_t record : part.records) append_record(streams[i], whole[i], record, records[i]);
+    }
+  };
+  return corpus;
 }
 
 Reader corpus_reader(Corpus corpus, const SequenceBatchOptions& options) {

@@ -48,6 +48,9 @@ using RecordParser = std::function<bool(Lines& lines, Records& records)>;
 Corpus text_corpus(const std::filesystem::path& path, std::vector<Stream> streams, const RecordParser& parse,
                    int64_t window_bytes);
 
+// The records at the ascending positions `chosen`.
+Corpus subset_of(Corpus corpus, const std::vector<int64_t>& chosen);
+
 Reader corpus_reader(Corpus corpus, const SequenceBatchOptions& options);
 
 }  // namespace weft

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <functional>
 
+#include "weft/serialization/atomic_file.h"
 #include "weft/training/runs/experiment.h"
-#include "weft/training/runs/model_size.h"
+#include "weft/training/runs/history.h"
 #include "weft/training/runs/stopwatch.h"
 
 namespace weft {
@@ -27,7 +28,6 @@ std::vector<KernelProfile> profile_steps(const Pass& pass, Executor& executor, d
   for (KernelProfile& kernel : kernels) {
     for (double* total : {&kernel.seconds, &kernel.flops, &kernel.bytes}) *total /= static_cast<double>(steps);
   }
-  std::ranges::stable_sort(kernels, std::greater(), &KernelProfile::seconds);
   return kernels;
 }
 
@@ -46,7 +46,9 @@ Timing time_passes(const Pass& pass, Executor& executor, const BenchmarkOptions&
   timing.passes = std::ssize(times);
   timing.median_ms = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
   timing.fastest_ms = times.front();
-  if (options.profile) timing.kernels = profile_steps(pass, executor, options.seconds / 3);
+  if (options.profile || !options.trace.empty()) timing.kernels = profile_steps(pass, executor, options.seconds / 3);
+  if (!options.trace.empty()) write_file(options.trace, chrome_trace(timing.kernels));
+  std::ranges::stable_sort(timing.kernels, std::greater(), &KernelProfile::seconds);
   for (const KernelProfile& kernel : timing.kernels) timing.kernel_seconds += kernel.seconds;
   return timing;
 }
@@ -67,7 +69,7 @@ TrainingTiming benchmark_config(const Config& config, const ModelRegistry& regis
     return trainer.step_count() - first_step;
   };
   return {.timing = time_passes(epoch, trainer.executor(), options),
-          .parameters = trainable_count(experiment.model),
+          .parameters = experiment.parameters,
           .samples = static_cast<double>(trainer.scores().samples) / static_cast<double>(trainer.step_count())};
 }
 

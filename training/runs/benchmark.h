@@ -3,6 +3,7 @@
 // Internal: what `weft bench` does.
 
 #include <cstdint>
+#include <filesystem>
 #include <vector>
 
 #include "weft/runtime/executor.h"
@@ -14,6 +15,7 @@ namespace weft {
 struct BenchmarkOptions {
   double seconds = 3;  // How long to time passes for.
   bool profile = false;
+  std::filesystem::path trace;  // Where to write the profile as a Chrome trace.
 };
 
 // A pass is an epoch of training steps, or one run of a model, and ends with a wait for the device.
@@ -36,7 +38,7 @@ struct TrainingTiming {
   double samples = 0;  // In a mean step.
 };
 
-// Times the steps that `train_config` takes, reading the data included, and writes nothing.
+// Times the steps that `train_config` takes, reading the data included.
 TrainingTiming benchmark_config(const Config& config, const ModelRegistry& registry, const BenchmarkOptions& options);
 
 Timing benchmark_runs(Executor& executor, const Values& inputs, const BenchmarkOptions& options);

@@ -1,72 +1,76 @@
 #include "weft/training/runs/checkpoints.h"
 
 #include "weft/tensor/text.h"
-#include "weft/training/readers/sequences.h"
 #include "weft/training/state.h"
 
 namespace weft {
 namespace {
 
-// What the reader's position and the sums of the scores mean nothing without. The trainer compares its own state.
-Metadata identity_of(const Config& config, const Dataset& data) {
-  std::vector<Type> types;
-  for (const Variable& input : data.inputs) types.push_back(input.type());
-  return {{"seed", text("{}", config.seed)},
-          {"train.batch_size", text("{}", config.batch_size)},
-          {"train.batch_tokens", text("{}", config.batch_tokens.value_or(0))},
-          {"data.window_bytes",
-           text("{}", config.settings["data"]["window_bytes"].integer_or(SequenceBatchOptions().window_bytes, 1))},
-          {"train.loss", std::string(config.loss.name)},
-          {"data.shuffle", text("{}", config.settings["data"]["shuffle"].flag_or(true))},
-          {"type of input", text("{}", types)},
-          {"number of samples", text("{}", data.samples)}};
+constexpr std::string_view identity_prefix = "run.";
+constexpr size_t differences_shown = 3;
+
+// The trainer compares its own state.
+Metadata identity_of(const FitOptions& options) {
+  Metadata identity;
+  for (const auto& [key, value] : options.checkpoints.identity) identity[text("{}{}", identity_prefix, key)] = value;
+  if (options.keep_best) identity[text("{}figure for keep_best", identity_prefix)] = options.watch.figure;
+  return identity;
 }
 
-void check_same_run(Metadata saved, const Metadata& identity, const std::filesystem::path& path) {
-  for (const auto& [key, value] : identity) {
-    if (saved[key] != value)
-      fail("{} is of another run: its {} is {}, but this run's is {}", path, key, saved[key], value);
+void check_same_run(Metadata saved, Metadata own, const std::filesystem::path& path) {
+  constexpr std::string_view absent = "not set";
+  for (const auto& [key, value] : saved) {
+    if (key.starts_with(identity_prefix)) own.emplace(key, absent);
   }
-}
-
-std::optional<Metadata> readable_metadata(const std::filesystem::path& path, RunObserver& observer) {
-  try {
-    return load_model(path).metadata;
-  } catch (const Error& error) {
-    observer.note(text("passing over a damaged checkpoint: {}", error.what()));
-    return std::nullopt;
+  std::string differences;
+  size_t count = 0;
+  for (const auto& [key, value] : own) {
+    const std::string& other = saved.emplace(key, absent).first->second;
+    if (other == value || ++count > differences_shown) continue;
+    differences += text("{} its {} is {}, but this run's is {}", count > 1 ? ";" : "",
+                        key.substr(identity_prefix.size()), other, value);
   }
+  if (count > 0) fail("{} is of another run:{}", path, differences);
 }
 
 }  // namespace
 
-void save_checkpoint(const Config& config, const Experiment& experiment, const RunFolder& folder) {
-  Metadata metadata = identity_of(config, experiment.train);
-  metadata["reader.epoch"] = std::to_string(experiment.train.reader.position().epoch);
-  metadata["reader.batch"] = std::to_string(experiment.train.reader.position().batch);
-  const int64_t step = experiment.trainer.step_count();
-  experiment.trainer.save_state(folder.new_checkpoint(step), metadata);
-  folder.prune_checkpoints(step, config.checkpoints_kept);
+void save_checkpoint(const RunFolder& folder, const Trainer& trainer, const Reader& reader,
+                     std::string_view epoch_lines, const FitOptions& options) {
+  Metadata metadata = identity_of(options);
+  metadata["reader.epoch"] = std::to_string(reader.position().epoch);
+  metadata["reader.batch"] = std::to_string(reader.position().batch);
+  metadata["epochs"] = epoch_lines;
+  trainer.save_state(folder.new_checkpoint(trainer.step_count()), metadata);
+  folder.prune_checkpoints(trainer.step_count(), options.checkpoints.keep);
 }
 
-bool restore_checkpoint(const Config& config, Experiment& experiment, const RunFolder& folder, RunObserver& observer) {
+std::filesystem::path newest_checkpoint(const RunFolder& folder, const std::function<void(const std::string&)>& note) {
   const auto paths = folder.checkpoints();
-  if (paths.empty()) return false;
+  if (paths.empty()) return {};
   for (const std::filesystem::path& path : paths) {
-    const std::optional<Metadata> metadata = readable_metadata(path, observer);
-    if (!metadata) continue;
-    check_same_run(*metadata, identity_of(config, experiment.train), path);
-    const ReaderPosition position = {.epoch = saved_count(*metadata, "reader.epoch", path),
-                                     .batch = saved_count(*metadata, "reader.batch", path)};
-    if (position.epoch > config.epochs || (position.epoch == config.epochs && position.batch > 0)) {
-      fail("{} has trained for longer than train.epochs, which is {}", path, config.epochs);
+    try {
+      load_model(path);
+      return path;
+    } catch (const Error& error) {
+      note(text("passing over a damaged checkpoint: {}", error.what()));
     }
-    experiment.trainer.load_state(path);
-    experiment.train.reader.seek(position);
-    observer.note(text("resuming from {}", path));
-    return true;
   }
   fail("every checkpoint in {} is damaged; without --resume, the run starts afresh", paths.front().parent_path());
+}
+
+std::string restore_checkpoint(const std::filesystem::path& path, Trainer& trainer, Reader& reader,
+                               const FitOptions& options) {
+  Metadata metadata = load_model(path).metadata;
+  check_same_run(metadata, identity_of(options), path);
+  const ReaderPosition position = {.epoch = saved_count(metadata, "reader.epoch", path),
+                                   .batch = saved_count(metadata, "reader.batch", path)};
+  if (position.epoch > options.epochs || (position.epoch == options.epochs && position.batch > 0)) {
+    fail("{} has trained for longer than train.epochs, which is {}", path, options.epochs);
+  }
+  trainer.load_state(path);
+  reader.seek(position);
+  return metadata["epochs"];
 }
 
 }  // namespace weft

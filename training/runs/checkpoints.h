@@ -2,16 +2,23 @@
 
 // Internal: saving a run, and taking it up again.
 
-#include "weft/training/runs/experiment.h"
+#include <string>
+#include <string_view>
+
+#include "weft/training/fit.h"
 #include "weft/training/runs/run_folder.h"
 
 namespace weft {
 
-// Writes the trainer's state and the reader's position, then removes old checkpoints.
-void save_checkpoint(const Config& config, const Experiment& experiment, const RunFolder& folder);
+// Writes the trainer's state, the reader's position and the lines of the epochs so far, then removes old checkpoints.
+void save_checkpoint(const RunFolder& folder, const Trainer& trainer, const Reader& reader,
+                     std::string_view epoch_lines, const FitOptions& options);
 
-// Restores the newest checkpoint that can be read, and says whether there was one. It is an error if that is of another
-// model or data set, or if all are damaged.
-bool restore_checkpoint(const Config& config, Experiment& experiment, const RunFolder& folder, RunObserver& observer);
+// The newest that can be read; empty if there are none. It is an error if all are damaged.
+std::filesystem::path newest_checkpoint(const RunFolder& folder, const std::function<void(const std::string&)>& note);
+
+// Gives the lines of its epochs. One of another model or data set is an error.
+std::string restore_checkpoint(const std::filesystem::path& path, Trainer& trainer, Reader& reader,
+                               const FitOptions& options);
 
 }  // namespace weft

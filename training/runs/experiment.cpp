@@ -1,71 +1,129 @@
 #include "weft/training/runs/experiment.h"
 
+#include <cmath>
+#include <ranges>
+
 #include "weft/graph/initializer.h"
-#include "weft/graph/ops/losses.h"
 #include "weft/graph/ops/math.h"
 #include "weft/graph/ops/reductions.h"
 #include "weft/graph/ops/sequence_losses.h"
 #include "weft/tensor/text.h"
+#include "weft/training/config/targets.h"
+#include "weft/training/fine_tuning.h"
+#include "weft/training/runs/model_size.h"
 
 namespace weft {
 namespace {
 
-Function seeded_model(const Config& config, const Dataset& data, const ModelRegistry& registry) {
-  set_seed(config.seed);
-  return build_model(config.settings["model"], request_for(data), registry);
+Variables inputs_and_labels(const Dataset& data) {
+  Variables all = data.inputs;
+  for (const Target& target : data.targets) all.push_back(target.labels);
+  return all;
 }
 
-void check_type(const Dataset& data, const Variable& given, const Variable& expected) {
-  if (given.type() == expected.type()) return;
-  data.setting.reject(text("its {} is {}, but the model's is {}", given.name(), given.type(), expected.type()));
+std::vector<Comparison> comparisons_of(const Config& config, const Function& model, const Dataset& data) {
+  Names names;
+  std::vector<Comparison> comparisons;
+  for (const Target& target : data.targets) names.emplace_back(target.labels.name());
+  config.settings["targets"].allow(names);
+  for (const Target& target : data.targets) {
+    comparisons.emplace_back(config, scored_outputs(model).at(comparisons.size()), target);
+  }
+  return comparisons;
+}
+
+void check_classes(const Dataset& data, const Target& target, int64_t outputs) {
+  if (target.classes <= outputs) return;
+  data.setting.reject(
+      text("it has the label {}, but the model has only {} classes, numbered from 0", target.classes - 1, outputs));
+}
+
+// The weighted sum of the targets' mean losses. With several, each also has its own loss and metrics, under its name.
+template <class LossesOf>
+Variable total_loss(const std::vector<Comparison>& comparisons, const LossesOf& losses_of, ScoreOptions& scores) {
+  Variable total;
+  for (const Comparison& comparison : comparisons) {
+    const std::string prefix = comparisons.size() > 1 ? comparison.labels().name() + "_" : "";
+    const Variable losses = losses_of(comparison);
+    Variable loss = mean(losses);
+    if (comparison.weight() != 1) loss = loss * comparison.weight();
+    total = total ? total + cast(loss, total.dtype()) : loss;
+    if (!prefix.empty()) scores.metrics[prefix + "loss"] = losses;
+    for (const auto& [name, metric] : comparison.metrics()) scores.metrics[prefix + name] = metric;
+  }
+  return total;
+}
+
+Function seeded_model(const Config& config, const Dataset& data, const ModelRegistry& registry) {
+  set_seed(config.seed);
+  return build_model(config.settings["model"], data, registry);
+}
+
+Trainer trainer_for(const Config& config, const Function& model, Dataset& data, int64_t& parameters) {
+  const Setting patterns = config.settings["model"]["freeze"];
+  const Function trained = patterns ? patterns.blame([&] { return freeze(model, patterns.strings()); }) : model;
+  parameters = trainable_count(trained);
+  if (parameters == 0) (patterns ? patterns : config.settings["model"]).reject("this leaves no Parameter to train");
+  const std::vector<Comparison> comparisons = comparisons_of(config, trained, data);
+  for (size_t i = 0; i < comparisons.size(); ++i) {
+    check_classes(data, data.targets[i], comparisons[i].output().dim(-1).value());
+  }
+  TrainerOptions options = {.device = config.device,
+                            .executor = config.executor,
+                            .transform_gradients = config.clipping,
+                            .accumulate = config.accumulate,
+                            .average_decay = config.average_decay,
+                            .team = config.team};
+  const auto losses_of = [&](const Comparison& comparison) { return comparison.training_losses(data.reader); };
+  const Variable loss = total_loss(comparisons, losses_of, options.scores);
+  return {loss, config.optimizer, options};
 }
 
 }  // namespace
 
-ModelRequest request_for(const Dataset& data) {
-  return {.inputs = data.inputs, .labels = data.labels, .classes = data.classes, .vocabulary = data.vocabulary};
-}
-
-Objective::Objective(const Config& config, const Function& model, const Dataset& data)
-    : model_(model), labels_(data.labels), options_{.device = config.device, .executor = config.executor} {
-  const Variable output = outputs_of(model).scored;
-  Dims expected = labels_.dims();
-  if (config.loss.takes_classes) expected.push_back(output.rank() > expected.size() ? output.dim(-1) : data.classes);
-  if (output.dims() != expected || !is_floating(output.dtype())) {
-    config.settings["model"].reject(text("the model gives {}, but {} on this data needs floats of shape {}",
-                                         output.type(), config.loss.name, expected));
+Evaluator::Evaluator(const Config& config, const Function& model, const Dataset& reference)
+    : expected_(inputs_and_labels(reference)), options_{.device = config.device, .executor = config.executor} {
+  const std::vector<Comparison> comparisons = comparisons_of(config, model, reference);
+  for (const Comparison& comparison : comparisons) classes_.push_back(comparison.output().dim(-1).value());
+  loss_ = total_loss(comparisons, std::mem_fn(&Comparison::plain_losses), options_.scores);
+  const Comparison& first = comparisons.front();
+  if (const Variable decoded = decoded_output(model)) {
+    options_.scores.metrics["decoded_accuracy"] = equal(edit_distance(decoded, first.labels()), 0);
   }
-  check(data);
-  loss_ = mean(config.loss.per_sample(output, labels_));
-  if (config.loss.takes_classes) options_.scores.metrics["accuracy"] = is_correct(output, labels_);
+  options_.outputs = {first.plain_losses(), first.has_classes() ? argmax(first.output()) : first.output()};
+  figure_names_ = {"loss"};
+  std::ranges::copy(std::views::keys(options_.scores.metrics), std::back_inserter(figure_names_));
 }
 
-void Objective::check(const Dataset& data) const {
-  for (size_t i = 0; i < data.inputs.size(); ++i) check_type(data, data.inputs[i], model_.inputs().at(i));
-  check_type(data, data.labels, labels_);
-  const int64_t outputs = outputs_of(model_).scored.dim(-1).value();
-  if (data.classes > outputs) {
-    data.setting.reject(
-        text("it has the label {}, but the model has only {} classes, numbered from 0", data.classes - 1, outputs));
+void Evaluator::check(const Dataset& data) const {
+  const Variables given = inputs_and_labels(data);
+  if (given.size() != expected_.size()) {
+    data.setting.reject(text("it has {} inputs and targets, but the model has {}", given.size(), expected_.size()));
   }
-}
-
-Trainer Objective::trainer(const Optimizer& optimizer) const {
-  return {loss_, optimizer, {.scores = options_.scores, .device = options_.device, .executor = options_.executor}};
-}
-
-Scorer Objective::scorer() const {
-  ScorerOptions options = options_;
-  if (const Variable decoded = outputs_of(model_).decoded) {
-    options.scores.metrics["decoded_accuracy"] = equal(edit_distance(decoded, labels_), 0);
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (given[i].type() == expected_[i].type() && given[i].name() == expected_[i].name()) continue;
+    data.setting.reject(text("its {} is {}, but the model's {} is {}", given[i].name(), given[i].type(),
+                             expected_[i].name(), expected_[i].type()));
   }
-  return Scorer(loss_, options);
+  for (size_t i = 0; i < classes_.size(); ++i) check_classes(data, data.targets.at(i), classes_[i]);
+}
+
+Scores Evaluator::score(Dataset& data, Review* review) {
+  if (!scorer_) scorer_.emplace(loss_, options_);
+  const auto show = [&](const Batch& batch, const Values& outputs) {
+    review->add(batch.at(data.inputs[0].name()), batch.at(data.targets[0].labels.name()), outputs[1].data(),
+                outputs[0].data());
+  };
+  Scores scores = scorer_->score(data.reader, review != nullptr ? show : Scorer::Visitor());
+  if (!std::isfinite(scores.loss)) {
+    data.setting.reject(text("the loss on it is {}; the data or the weights may hold NaN or infinity", scores.loss));
+  }
+  return scores;
 }
 
 Experiment::Experiment(const Config& config, const ModelRegistry& registry)
     : train(open_dataset(config, Split::train, saved_metadata(config.settings["model"]))),
       model(seeded_model(config, train, registry)),
-      objective(config, model, train),
-      trainer(objective.trainer(config.optimizer)) {}
+      trainer(trainer_for(config, model, train, parameters)) {}
 
 }  // namespace weft

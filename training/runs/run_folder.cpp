@@ -6,8 +6,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <fstream>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "weft/tensor/text.h"
@@ -16,10 +14,6 @@ namespace weft {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view model_name = "model.weft";
-constexpr std::string_view log_name = "log.jsonl";
-constexpr std::string_view checkpoints_name = "checkpoints";
 
 // Of one length, so that names sort as steps do.
 std::string checkpoint_name(int64_t step) { return text("step-{:010}.weft", step); }
@@ -34,15 +28,13 @@ bool is_half_written(const fs::path& path) {
   return path.filename().string().starts_with(".weft-") && path.extension() == ".partial";
 }
 
+}  // namespace
+
 void make_folder(const fs::path& path) {
   std::error_code error;
   fs::create_directories(path, error);
   if (error) fail("cannot make the folder {}: {}", path, error.message());
 }
-
-}  // namespace
-
-fs::path model_path_in(const fs::path& folder) { return folder / model_name; }
 
 RunFolder::RunFolder(fs::path path) : path_(std::move(path)) {
   make_folder(path_);
@@ -58,7 +50,8 @@ RunFolder::RunFolder(fs::path path) : path_(std::move(path)) {
 RunFolder::~RunFolder() { close(descriptor_); }
 
 std::optional<fs::path> RunFolder::move_earlier_run_aside() const {
-  std::vector<std::string_view> names = {checkpoints_name, model_name, log_name};
+  std::vector<std::string_view> names = {run_file::checkpoints, run_file::model,  run_file::best,  run_file::epochs,
+                                         run_file::steps,       run_file::events, run_file::report};
   std::erase_if(names, [&](std::string_view name) { return !fs::exists(path_ / name); });
   if (names.empty()) return std::nullopt;
   for (int number = 1;; ++number) {
@@ -72,8 +65,8 @@ std::optional<fs::path> RunFolder::move_earlier_run_aside() const {
 
 std::vector<fs::path> RunFolder::checkpoints() const {
   std::vector<fs::path> paths;
-  if (!fs::exists(path_ / checkpoints_name)) return paths;
-  for (const auto& entry : fs::directory_iterator(path_ / checkpoints_name)) {
+  if (!fs::exists(path_ / run_file::checkpoints)) return paths;
+  for (const auto& entry : fs::directory_iterator(path_ / run_file::checkpoints)) {
     if (is_checkpoint(entry.path())) paths.push_back(entry.path());
   }
   std::ranges::sort(paths, std::greater());
@@ -81,8 +74,8 @@ std::vector<fs::path> RunFolder::checkpoints() const {
 }
 
 fs::path RunFolder::new_checkpoint(int64_t step) const {
-  make_folder(path_ / checkpoints_name);
-  return path_ / checkpoints_name / checkpoint_name(step);
+  make_folder(path_ / run_file::checkpoints);
+  return path_ / run_file::checkpoints / checkpoint_name(step);
 }
 
 void RunFolder::prune_checkpoints(int64_t step, int64_t kept) const {
@@ -90,20 +83,15 @@ void RunFolder::prune_checkpoints(int64_t step, int64_t kept) const {
   for (const fs::path& path : checkpoints()) {
     if (path.filename() <= checkpoint_name(step) && --kept < 0) fs::remove(path);
   }
-  for (const auto& entry : fs::directory_iterator(path_ / checkpoints_name)) {
-    if (is_half_written(entry.path())) fs::remove(entry.path());
-  }
 }
 
-void RunFolder::log(const EpochReport& report) const {
-  nlohmann::ordered_json line = {{"epoch", report.epoch}, {"steps", report.steps}};
-  for (const auto& [name, value] : figures_of(report)) line[name] = value;
-  line["rate"] = report.rate;
-  line["samples_per_second"] = report.samples_per_second;
-  line["seconds"] = report.seconds;
-  std::ofstream file(path_ / log_name, std::ios::app);
-  file << line.dump() << '\n' << std::flush;
-  if (!file) fail("cannot write to {}: {}", path_ / log_name, std::generic_category().message(errno));
+void RunFolder::remove_half_written() const {
+  for (const fs::path& folder : {path_, path_ / run_file::checkpoints}) {
+    if (!fs::exists(folder)) continue;
+    for (const auto& entry : fs::directory_iterator(folder)) {
+      if (is_half_written(entry.path())) fs::remove(entry.path());
+    }
+  }
 }
 
 }  // namespace weft

@@ -5,13 +5,23 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string_view>
 #include <vector>
-
-#include "weft/training/runs/training_run.h"
 
 namespace weft {
 
-std::filesystem::path model_path_in(const std::filesystem::path& folder);
+namespace run_file {
+constexpr std::string_view model = "model.weft";
+constexpr std::string_view best = "best.weft";
+constexpr std::string_view checkpoints = "checkpoints";
+constexpr std::string_view epochs = "log.jsonl";
+constexpr std::string_view steps = "steps.jsonl";
+constexpr std::string_view events = "tensorboard";
+constexpr std::string_view report = "report.html";
+}  // namespace run_file
+
+// With those above it. Errors name the path.
+void make_folder(const std::filesystem::path& path);
 
 class RunFolder {
  public:
@@ -28,10 +38,10 @@ class RunFolder {
   std::vector<std::filesystem::path> checkpoints() const;
   // Where to write the checkpoint of that step.
   std::filesystem::path new_checkpoint(int64_t step) const;
-  // Of the checkpoints up to that step, leaves the newest `kept`. Removes those that a killed run left unfinished.
+  // Of the checkpoints up to that step, leaves the newest `kept`.
   void prune_checkpoints(int64_t step, int64_t kept) const;
-
-  void log(const EpochReport& report) const;
+  // Removes the files that a killed run left unfinished.
+  void remove_half_written() const;
 
  private:
   std::filesystem::path path_;

@@ -1,176 +1,96 @@
 #include "weft/training/runs/training_run.h"
 
-#include <cmath>
+#include <algorithm>
 
 #include "weft/tensor/text.h"
-#include "weft/training/runs/checkpoints.h"
+#include "weft/training/config/data_format.h"
 #include "weft/training/runs/experiment.h"
-#include "weft/training/runs/model_size.h"
+#include "weft/training/runs/fitting.h"
+#include "weft/training/runs/identity.h"
+#include "weft/training/runs/predictions.h"
 #include "weft/training/runs/run_folder.h"
-#include "weft/training/runs/stopwatch.h"
 
 namespace weft {
 namespace {
 
-class TestSet {
+// The splits that are scored after each epoch.
+class HeldOut {
  public:
-  TestSet(Dataset data, const Objective& objective) : data_(std::move(data)), scorer_(objective.scorer()) {
-    objective.check(data_);
+  HeldOut(const Config& config, const Function& model, const Dataset& train)
+      : evaluator_(config, model, train), label_names_(label_names(train.metadata)) {
+    for (const auto& [split, name] : {std::pair(Split::validation, "validation"), std::pair(Split::test, "test")}) {
+      if (!has_split(config, split)) continue;
+      splits_.push_back({name, open_dataset(config, split, train.metadata)});
+      evaluator_.check(splits_.back().data);
+    }
   }
 
-  Scores score() {
-    Scores scores = scorer_.score(data_.reader);
-    if (!std::isfinite(scores.loss)) {
-      data_.setting.reject(text("the loss on it is {}; the data or the weights may hold NaN or infinity", scores.loss));
+  void check_watch(const Setting& watch) const {
+    if (!watch) return;
+    std::vector<std::string> names = evaluator_.figure_names();
+    std::erase(names, "decoded_accuracy");
+    for (const Part& part : splits_) {
+      for (const std::string& name : evaluator_.figure_names()) names.push_back(text("{}_{}", part.name, name));
     }
-    return scores;
+    watch.one_of({names.begin(), names.end()});
+  }
+
+  // The first split is also reviewed.
+  Figures score(int64_t epoch, Review& first_review) {
+    Figures figures;
+    for (Part& part : splits_) {
+      Review review = {
+          .split = part.name, .epoch = epoch, .label_names = label_names_, .origin_of = part.data.origin_of};
+      const bool is_first = figures.empty();
+      const Scores scores = evaluator_.score(part.data, is_first ? &review : nullptr);
+      if (is_first) first_review = std::move(review);
+      std::ranges::move(figures_of(scores, part.name + "_"), std::back_inserter(figures));
+    }
+    return figures;
   }
 
  private:
-  Dataset data_;
-  Scorer scorer_;
-};
+  struct Part {
+    std::string name;
+    Dataset data;
+  };
 
-std::optional<TestSet> optional_test_set(const Config& config, const Experiment& experiment) {
-  if (!config.settings["data"]["test"]) return std::nullopt;
-  return TestSet(open_dataset(config, Split::test, experiment.train.metadata), experiment.objective);
-}
-
-// The part of an epoch that this process trains.
-struct Stretch {
-  int64_t first_batch = 0;
-  int64_t first_sample = 0;
-  Stopwatch stopwatch;
-
-  double samples_per_second(const Scores& scores) const {
-    return static_cast<double>(scores.samples - first_sample) / stopwatch.seconds();
-  }
-};
-
-class TrainingRun {
- public:
-  // The folder comes last, so that a config with a mistake leaves it as it was.
-  TrainingRun(const Config& config, const ModelRegistry& registry, RunObserver& observer)
-      : config_(config),
-        observer_(observer),
-        experiment_(config, registry),
-        test_(optional_test_set(config, experiment_)),
-        folder_(config.output) {}
-
-  void start(bool resume) {
-    if (resume && restore_checkpoint(config_, experiment_, folder_, observer_)) return;
-    if (resume) observer_.note(text("there is no checkpoint in {}, so the run starts afresh", config_.output));
-    if (const auto aside = folder_.move_earlier_run_aside())
-      observer_.note(text("moved the earlier run to {}", *aside));
-  }
-
-  RunResult finish() {
-    std::optional<EpochReport> last;
-    while (reader().position().epoch < config_.epochs) last = run_epoch();
-    RunResult result = {.last_epoch = last ? *last : report_epoch({.first_sample = trainer().scores().samples}),
-                        .parameters = trainable_count(experiment_.model),
-                        .model = model_path_in(config_.output)};
-    save(Model{experiment_.model, experiment_.train.metadata}, result.model);
-    return result;
-  }
-
- private:
-  Reader& reader() { return experiment_.train.reader; }
-  Trainer& trainer() { return experiment_.trainer; }
-
-  EpochReport run_epoch() {
-    // Not at the end of an epoch: its checkpoint keeps the scores, for a resumed run that has nothing left to do.
-    if (reader().position().batch == 0) trainer().reset_scores();
-    const Stretch stretch = {.first_batch = reader().position().batch, .first_sample = trainer().scores().samples};
-    Stopwatch since_report;
-    for (const Batch& batch : reader()) {
-      trainer().set_rate(config_.optimizer.rate * config_.schedule(epochs_before_this_batch()));
-      trainer().step(batch);
-      if (config_.checkpoint_every_steps > 0 && trainer().step_count() % config_.checkpoint_every_steps == 0) {
-        save_checkpoint(config_, experiment_, folder_);
-      }
-      if (since_report.seconds() >= observer_.seconds_between_reports()) {
-        observer_.steps_done(report_steps(stretch));
-        since_report = {};
-      }
-    }
-    EpochReport report = report_epoch(stretch);
-    folder_.log(report);
-    save_checkpoint(config_, experiment_, folder_);
-    observer_.epoch_done(report);
-    return report;
-  }
-
-  double epochs_before_this_batch() {
-    const auto [epoch, batches_read] = reader().position();
-    const std::optional<int64_t> batches = reader().batches_per_epoch();
-    const double part = batches ? static_cast<double>(batches_read - 1) / static_cast<double>(*batches) : 0;
-    return static_cast<double>(epoch) + part;
-  }
-
-  StepReport report_steps(const Stretch& stretch) {
-    const auto [epoch, batch] = reader().position();
-    StepReport report = {.epoch = epoch + 1,
-                         .epochs = config_.epochs,
-                         .batches_done = batch,
-                         .batches = reader().batches_per_epoch(),
-                         .scores = trainer().scores()};
-    report.samples_per_second = stretch.samples_per_second(report.scores);
-    if (report.batches) {
-      const double left = static_cast<double>(config_.epochs - epoch) * static_cast<double>(*report.batches) -
-                          static_cast<double>(batch);
-      report.seconds_left = left * stretch.stopwatch.seconds() / static_cast<double>(batch - stretch.first_batch);
-    }
-    return report;
-  }
-
-  EpochReport report_epoch(const Stretch& stretch) {
-    EpochReport report = {.epoch = reader().position().epoch,
-                          .epochs = config_.epochs,
-                          .steps = trainer().step_count(),
-                          .train = trainer().scores(),
-                          .rate = trainer().rate()};
-    report.samples_per_second = stretch.samples_per_second(report.train);
-    report.seconds = stretch.stopwatch.seconds();
-    if (test_) report.test = test_->score();
-    return report;
-  }
-
-  const Config& config_;
-  RunObserver& observer_;
-  Experiment experiment_;
-  std::optional<TestSet> test_;
-  RunFolder folder_;
+  Evaluator evaluator_;
+  std::vector<std::string> label_names_;
+  std::vector<Part> splits_;
 };
 
 }  // namespace
 
-Figures figures_of(const Scores& scores, const std::string& prefix) {
-  Figures figures = {{prefix + "loss", scores.loss}};
-  for (const auto& [name, value] : scores.metrics) figures.emplace_back(prefix + name, value);
-  return figures;
-}
-
-Figures figures_of(const EpochReport& report) {
-  Figures figures = figures_of(report.train);
-  if (report.test) {
-    for (auto& figure : figures_of(*report.test, "test_")) figures.push_back(std::move(figure));
+// The folder is touched last, so that a config with a mistake leaves it as it was.
+RunResult train_config(const Config& config, const ModelRegistry& registry) {
+  Experiment experiment(config, registry);
+  Model model = {experiment.trainer.averaged(experiment.model), experiment.train.metadata};
+  if (Predictor::takes_files(model)) {
+    model.metadata[std::string(loss_key)] = config.loss_of(experiment.train.targets[0].labels.name()).name;
   }
-  return figures;
-}
+  HeldOut held_out(config, model.function, experiment.train);
+  held_out.check_watch(config.settings["train"]["watch"]);
 
-RunResult train_config(const Config& config, const ModelRegistry& registry, bool resume, RunObserver& observer) {
-  TrainingRun run(config, registry, observer);
-  run.start(resume);
-  return run.finish();
+  RunDescription description = {.settings = config.settings.flattened()};
+  FitOptions options = config.fit;
+  options.checkpoints.identity = identity_of(config, experiment.train);
+  options.evaluate = [&] { return held_out.score(experiment.train.reader.position().epoch, description.review); };
+  description.on_final_model = [&](int64_t epoch) {
+    if (description.review.epoch != epoch) held_out.score(epoch, description.review);
+  };
+  return {.fit = fit(model, experiment.trainer, experiment.train.reader, options, description),
+          .parameters = experiment.parameters,
+          .model = config.output / run_file::model};
 }
 
 Scores evaluate_config(const Config& config) {
-  const std::filesystem::path path = model_path_in(config.output);
+  const std::filesystem::path path = config.output / run_file::model;
   if (!std::filesystem::exists(path)) fail("there is no {}; `weft train` writes it", path);
   Dataset data = open_dataset(config, Split::test, load_model(path).metadata);
-  const Objective objective(config, load_model_for(path, request_for(data)), data);
-  return TestSet(std::move(data), objective).score();
+  Evaluator evaluator(config, load_model_for(path, data), data);
+  evaluator.check(data);
+  return evaluator.score(data);
 }
 
 }  // namespace weft

@@ -1,0 +1,63 @@
+#include "weft/training/config/data_format.h"
+
+#include <sstream>
+
+#include "weft/tensor/text.h"
+#include "weft/training/readers/lines.h"
+
+namespace weft {
+namespace {
+
+constexpr std::string_view labels_key = "labels";
+
+}  // namespace
+
+const std::vector<DataFormat>& data_formats() {
+  // Arrays recognize anything, so they come last.
+  static const std::vector<DataFormat> formats = {
+      ctf_format(),
+      conll_format(),
+      array_format(),
+  };
+  return formats;
+}
+
+std::vector<std::string> label_names(const Metadata& metadata) {
+  auto entry = metadata.find(labels_key);
+  if (entry == metadata.end()) entry = metadata.find("tags");
+  if (entry == metadata.end()) return {};
+  std::vector<std::string> names;
+  std::istringstream lines(entry->second);
+  for (std::string line; std::getline(lines, line);) names.push_back(line);
+  return names;
+}
+
+void set_label_names(Metadata& metadata, const std::vector<std::string>& names) {
+  std::string lines;
+  for (const std::string& name : names) {
+    if (name.find('\n') != std::string::npos) fail("the label {} has a line break", excerpt(name));
+    lines += name + '\n';
+  }
+  metadata[std::string(labels_key)] = lines;
+}
+
+Metadata without_labels(Metadata metadata) {
+  std::erase_if(metadata, [](const auto& entry) {
+    return entry.first == labels_key || entry.first == "tags" || entry.first.ends_with(".label");
+  });
+  return metadata;
+}
+
+std::filesystem::path path_of(const Setting& split, const Setting& data) {
+  if (!split || (split.is_table() && !split["path"])) return {};
+  try {
+    return (split.is_table() ? split["path"] : split).existing_path();
+  } catch (const SettingError& error) {
+    if (!data["source"]) throw;
+    throw SettingError(text("{}; {}", error.what(), data["source"].string()));
+  }
+}
+
+int64_t least_vocabulary(const Setting& data) { return data["vocabulary"].integer_or(0, 1, int64_t{1} << 31); }
+
+}  // namespace weft

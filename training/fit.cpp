@@ -1,0 +1,190 @@
+#include "weft/training/fit.h"
+
+#include <algorithm>
+
+#include "weft/tensor/text.h"
+#include "weft/training/runs/checkpoints.h"
+#include "weft/training/runs/fitting.h"
+#include "weft/training/runs/run_files.h"
+
+namespace weft {
+namespace {
+
+std::vector<Tensor> values_of(const Function& model) {
+  std::vector<Tensor> values;
+  for (const Variable& parameter : model.parameters()) values.push_back(parameter.value());
+  return values;
+}
+
+// Where the reader cannot say, the first epoch is counted, and stands for all.
+int64_t batches_in_epoch(Reader& reader) {
+  if (const auto known = reader.batches_per_epoch()) return *known;
+  const ReaderPosition position = reader.position();
+  reader.seek({});
+  int64_t count = 0;
+  while (reader.next()) ++count;
+  reader.seek(position);
+  return count;
+}
+
+// The part of an epoch that this process trains.
+struct Stretch {
+  int64_t first_batch = 0;
+  int64_t first_sample = 0;
+  Stopwatch stopwatch;
+
+  double samples_per_second(const Scores& scores) const {
+    return static_cast<double>(scores.samples - first_sample) / stopwatch.seconds();
+  }
+};
+
+class Fitting : RunState {
+ public:
+  explicit Fitting(const RunState& run) : RunState(run) {
+    if (options.epochs < 1) fail("fit: expected 1 or more epochs, but got {}", options.epochs);
+    if (options.checkpoints.keep < 1) fail("fit: at least 1 checkpoint must be kept");
+    if (options.resume && options.folder.empty()) fail("fit: resuming needs a folder");
+    if (options.schedule) batches_ = std::max<int64_t>(batches_in_epoch(reader), 1);
+    if (leads_ && !options.folder.empty()) files_.emplace(static_cast<const RunState&>(*this));
+    const std::filesystem::path checkpoint = from_leader(files_ ? files_->prepare().string() : "");
+    if (!checkpoint.empty()) resume(checkpoint);
+    values_of(model.function);  // A saved Parameter that has not been used yet would have other bytes.
+    if (files_) files_->start();
+  }
+
+  FitResult run() {
+    while (reader.position().epoch < options.epochs && !is_out_of_patience()) {
+      if (!run_epoch()) return {.epochs = epochs};
+    }
+    if (epochs.empty()) fail("fit: the reader is already past epoch {}", options.epochs);
+    const bool goes_back = options.keep_best && best() + 1 < epochs.size();
+    const int64_t model_epoch = (goes_back ? epochs[best()] : epochs.back()).epoch;
+    if (leads_ && reader.position().epoch < options.epochs) {
+      note(text("stopped early: {} has not improved since epoch {}", options.watch.figure, epochs[best()].epoch));
+    }
+    if (goes_back) {
+      const Variables parameters = model.function.parameters();
+      for (size_t i = 0; i < parameters.size(); ++i) parameters[i].set_value(best_values_.at(i));
+      if (leads_) note(text("keeping the model of epoch {}, which has the best {}", model_epoch, options.watch.figure));
+    }
+    if (files_) files_->finish(model_epoch);
+    return {epochs, model_epoch};
+  }
+
+ private:
+  std::string from_leader(const std::string& bytes) const { return team_ ? team_->broadcast(bytes) : bytes; }
+  size_t best() const { return best_of(watched(epochs, options.watch)); }
+
+  bool is_out_of_patience() const {
+    return options.patience && !epochs.empty() && static_cast<int64_t>(epochs.size() - 1 - best()) >= *options.patience;
+  }
+
+  void resume(const std::filesystem::path& checkpoint) {
+    epoch_lines = restore_checkpoint(checkpoint, trainer, reader, options);
+    epochs = epochs_in(epoch_lines);
+    if (options.keep_best && !epochs.empty()) best_values_ = values_of(load(options.folder / run_file::best));
+    if (leads_) note(text("resuming from {}", checkpoint));
+  }
+
+  // False if it was interrupted.
+  bool run_epoch() {
+    if (reader.position().batch == 0) trainer.reset_scores();
+    const double rate =
+        first_rate_ * (options.plateau ? options.plateau->factor_after(watched(epochs, options.watch)) : 1);
+    const Stretch stretch = {.first_batch = reader.position().batch, .first_sample = trainer.scores().samples};
+    const Callbacks& callbacks = options.callbacks;
+    if (files_) files_->start_epoch();
+    Stopwatch since_progress;
+    for (const Batch& batch : reader) {
+      trainer.set_rate(rate * factor_for_this_batch());
+      trainer.step(batch);
+      if (callbacks.on_step) callbacks.on_step(trainer);
+      if (files_) files_->step_done();
+      if (leads_ && callbacks.on_progress && since_progress.seconds() >= callbacks.seconds_between_progress) {
+        callbacks.on_progress(progress(stretch));
+        since_progress = {};
+      }
+      if (!is_interrupted()) continue;
+      if (files_) files_->interrupt();
+      return false;
+    }
+    trainer.apply_accumulated();
+    end_epoch(stretch);
+    return true;
+  }
+
+  bool is_interrupted() const {
+    if (!options.callbacks.should_interrupt) return false;
+    const bool is_asked = options.callbacks.should_interrupt();
+    return team_ ? team_->any(is_asked) : is_asked;
+  }
+
+  double factor_for_this_batch() const {
+    double factor = 1;
+    if (const int64_t step = trainer.step_count() + 1; step < options.warm_up_steps) {
+      factor = static_cast<double>(step) / static_cast<double>(options.warm_up_steps);
+    }
+    if (!options.schedule) return factor;
+    const auto [epoch, batches_read] = reader.position();
+    const double part = static_cast<double>(std::min(batches_read, batches_) - 1) / static_cast<double>(batches_);
+    return factor * options.schedule(static_cast<double>(epoch) + part);
+  }
+
+  Progress progress(const Stretch& stretch) const {
+    const auto [epoch, batch] = reader.position();
+    Progress report = {
+        .epoch = epoch + 1, .batches_done = batch, .batches = reader.batches_per_epoch(), .scores = trainer.scores()};
+    report.samples_per_second = stretch.samples_per_second(report.scores);
+    if (report.batches) {
+      const double left = static_cast<double>(options.epochs - epoch) * static_cast<double>(*report.batches) -
+                          static_cast<double>(batch);
+      report.seconds_left = left * stretch.stopwatch.seconds() / static_cast<double>(batch - stretch.first_batch);
+    }
+    return report;
+  }
+
+  void end_epoch(const Stretch& stretch) {
+    const Scores scores = trainer.scores();
+    EpochReport report = {.epoch = reader.position().epoch,
+                          .steps = trainer.step_count(),
+                          .figures = figures_of(scores),
+                          .rate = trainer.rate(),
+                          .samples_per_second = stretch.samples_per_second(scores),
+                          .seconds = stretch.stopwatch.seconds()};
+    if (leads_ && options.evaluate) std::ranges::move(options.evaluate(), std::back_inserter(report.figures));
+    // Through its line, so that every process, and every resumed run, decides by the same numbers.
+    const std::string line = from_leader(to_json_line(report));
+    epoch_lines += line;
+    epochs.push_back(epochs_in(line).at(0));
+    const bool is_new_best = options.keep_best && best() + 1 == epochs.size();
+    if (is_new_best) best_values_ = values_of(model.function);
+    if (files_) files_->epoch_done(is_new_best);
+    if (leads_ && options.callbacks.on_epoch) options.callbacks.on_epoch(epochs.back());
+  }
+
+  const Team* team_ = trainer.team();
+  bool leads_ = team_ == nullptr || team_->rank() == 0;
+  double first_rate_ = trainer.rate();
+  int64_t batches_ = 1;  // In an epoch, for the schedule.
+  std::optional<RunFiles> files_;
+  std::vector<Tensor> best_values_;
+};
+
+}  // namespace
+
+Figures figures_of(const Scores& scores, const std::string& prefix) {
+  Figures figures = {{prefix + "loss", scores.loss}};
+  for (const auto& [name, value] : scores.metrics) figures.emplace_back(prefix + name, value);
+  return figures;
+}
+
+FitResult fit(const Model& model, Trainer& trainer, Reader& reader, const FitOptions& options,
+              const RunDescription& description) {
+  return Fitting({model, trainer, reader, options, description}).run();
+}
+
+FitResult fit(const Model& model, Trainer& trainer, Reader& reader, const FitOptions& options) {
+  return fit(model, trainer, reader, options, {});
+}
+
+}  // namespace weft
