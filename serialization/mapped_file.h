@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <memory>
 #include <string_view>
+#include <utility>
 
 #include "weft/tensor/tensor.h"
 
@@ -16,6 +17,9 @@ class MappedFile {
  public:
   // Anything but a readable regular file is an error that names `path`.
   explicit MappedFile(std::filesystem::path path);
+  // A file that is in memory already, such as an entry of an archive. `memory` is aligned for any dtype.
+  MappedFile(std::filesystem::path path, std::shared_ptr<const char> memory, size_t size)
+      : path_(std::move(path)), memory_(std::move(memory)), size_(size) {}
 
   const std::filesystem::path& path() const { return path_; }
   std::string_view bytes() const { return {memory_.get(), size_}; }

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "weft/serialization/arrays/formats.h"
 #include "weft/serialization/file_errors.h"
 #include "weft/serialization/mapped_file.h"
 #include "weft/serialization/weft/format.h"
@@ -22,6 +23,8 @@ struct Format {
 
 constexpr std::array formats = {
     Format{".weft", is_weft, read_weft, write_weft},
+    Format{".safetensors", is_safetensors, read_safetensors, write_safetensors},
+    Format{".npz", is_zip, read_npz, write_npz},
 };
 
 std::vector<std::string_view> extensions(bool only_written) {

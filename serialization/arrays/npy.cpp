@@ -4,6 +4,7 @@
 #include <numeric>
 #include <vector>
 
+#include "weft/serialization/arrays/formats.h"
 #include "weft/serialization/arrays/npy_header.h"
 #include "weft/serialization/atomic_file.h"
 #include "weft/serialization/file_errors.h"
@@ -30,31 +31,40 @@ Tensor with_bytes_swapped(const Tensor& tensor) {
   return copy;
 }
 
-Tensor read_npy(const std::filesystem::path& path, bool read_only) {
-  const MappedFile file(path);
-  return naming_file("read", path, [&] {
-    const NpyHeader header = parse_npy_header(file.bytes());
-    const Tensor stored = stored_elements(file, header);
-    if (const size_t extra = file.bytes().size() - header.size - stored.byte_size(); extra != 0) {
-      fail("{} bytes follow its {}{}: it is damaged, or holds several arrays", extra, header.dtype, header.shape);
-    }
-    if (header.is_big_endian) return with_bytes_swapped(stored).alias(read_only);
-    return read_only ? stored.dense().alias(true) : stored.clone();
-  });
+// In the machine's byte order, and with any strides.
+Tensor elements_of(const MappedFile& file) {
+  const NpyHeader header = parse_npy_header(file.bytes());
+  const Tensor stored = stored_elements(file, header);
+  if (const size_t extra = file.bytes().size() - header.size - stored.byte_size(); extra != 0) {
+    fail("{} bytes follow its {}{}: it is damaged, or holds several arrays", extra, header.dtype, header.shape);
+  }
+  return header.is_big_endian ? with_bytes_swapped(stored) : stored;
 }
 
 }  // namespace
 
-Tensor load_npy(const std::filesystem::path& path) { return read_npy(path, false); }
+Tensor read_npy(const MappedFile& file) { return elements_of(file).dense().alias(true); }
 
-Tensor map_npy(const std::filesystem::path& path) { return read_npy(path, true); }
+Tensor npy_elements(const Tensor& tensor) {
+  const Tensor host = tensor.to(Device::cpu()).dense();
+  return host.dtype() == bf16 ? host.cast(f32) : host;
+}
+
+Tensor load_npy(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  return naming_file("read", path, [&] { return elements_of(file).clone(); });
+}
+
+Tensor map_npy(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  return naming_file("read", path, [&] { return read_npy(file); });
+}
 
 void save_npy(const Tensor& tensor, const std::filesystem::path& path) {
-  const Tensor host = tensor.to(Device::cpu()).dense();
-  const Tensor elements = host.dtype() == bf16 ? host.cast(f32) : host;
+  const Tensor elements = npy_elements(tensor);
   AtomicFile file(path);
   file.write(make_npy_header(elements.dtype(), elements.shape()));
-  file.write({reinterpret_cast<const char*>(elements.bytes()), elements.byte_size()});
+  file.write(bytes_of(elements));
   file.commit();
 }
 
