@@ -31,6 +31,9 @@ struct LoadOptions {
   // A value of the input `names[index]`, if there is one. It is asked for only where the graph cannot be built without:
   // for a shape that nothing else gives, or for an input that holds axes or decides a rank, which is then fixed to it.
   std::function<std::optional<Tensor>(const std::vector<std::string>& names, size_t index)> example_input;
+  // For a file that states its own loss, as MXNet's SoftmaxOutput does: adds the labels as the last inputs, and a last
+  // output "loss", a scalar with the gradient that the framework would train by.
+  bool with_loss = false;
 };
 
 // Writes the format that the extension names: ".weft". The file appears whole and synced, or an earlier one stays as
