@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/graph/control_primitives.h"
+#include "weft/graph/ops/agreement.h"
 #include "weft/graph/primitives.h"
 #include "weft/runtime/arena_layout.h"
 #include "weft/tensor/text.h"
@@ -24,6 +25,7 @@ void at_node(const Node& node, const Bindings& bindings, const Work& work) {
 void check_view(const Node& view, const Bindings& bindings) {
   const Shape from = bindings.evaluate(view.inputs[0].dims());
   const Shape to = bindings.evaluate(view.types[0].dims);
+  check_agreement(view, from, to);
   const int64_t count = element_count(to);
   if (view.is(op::reshape) && count != element_count(from)) fail("cannot reshape {} to {}", from, to);
   if (!view.is(op::slice) || count == 0) return;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weft/graph/ops/agreement.h"
 #include "weft/graph/ops/building.h"
 #include "weft/graph/ops/checks.h"
 #include "weft/graph/ops/indexing.h"
@@ -77,6 +78,7 @@ Variable spread(const Variable& dy, size_t position, const Range& range, const D
 Variables slice_gradient(const Backward& backward) {
   const Variable& x = backward.inputs[0];
   Variable dx = backward.seed();
+  if (backward.node.attributes.has("whole_for")) return {conformed(dx, x.dims())};
   if (element_count(dx.dims()) == 0) return {Variable()};
   for (size_t axis = 0; axis < x.rank(); ++axis) dx = spread(dx, axis, range_of(backward.node, axis), x.dims()[axis]);
   return {dx};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "weft/graph/ops/agreement.h"
 #include "weft/graph/ops/building.h"
 #include "weft/graph/ops/checks.h"
 #include "weft/graph/primitives.h"
@@ -56,7 +57,13 @@ Types infer_broadcast(const Node& node) {
 
 Variables broadcast_gradient(const Backward& backward) { return {sum_to(backward.seed(), backward.inputs[0].dims())}; }
 
-// The size that `given` leave of `all`. Equal sizes cancel first, so that symbols need not be divided.
+}  // namespace
+
+const Op& op::reshape = define({.name = "reshape", .infer = infer_reshape, .gradient = reshape_gradient});
+const Op& op::transpose = define({.name = "transpose", .infer = infer_transpose, .gradient = transpose_gradient});
+const Op& op::broadcast = define({.name = "broadcast", .infer = infer_broadcast, .gradient = broadcast_gradient});
+
+// Equal sizes cancel first, so that symbols need not be divided.
 Dim size_left(Dims all, const Dims& given) {
   Dim divisor = 1;
   for (const Dim& dim : given) {
@@ -69,12 +76,6 @@ Dim size_left(Dims all, const Dims& given) {
   if (divisor.known() == 0) fail("the size for -1 cannot be told beside a size of 0");
   return element_count(all) / divisor;
 }
-
-}  // namespace
-
-const Op& op::reshape = define({.name = "reshape", .infer = infer_reshape, .gradient = reshape_gradient});
-const Op& op::transpose = define({.name = "transpose", .infer = infer_transpose, .gradient = transpose_gradient});
-const Op& op::broadcast = define({.name = "broadcast", .infer = infer_broadcast, .gradient = broadcast_gradient});
 
 Variable reshape(const Operand& x, const Dims& dims) {
   const CallSite site("reshape", x);

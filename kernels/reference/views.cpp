@@ -1,3 +1,4 @@
+#include "weft/graph/ops/agreement.h"
 #include "weft/kernels/reference/table.h"
 #include "weft/tensor/text.h"
 
@@ -13,8 +14,9 @@ void transpose(const Call& call) {
 void broadcast(const Call& call) { call.output().copy_from(call.inputs[0].broadcast(call.output().shape())); }
 
 void slice(const Call& call) {
-  if (call.output().size() == 0) return;
   const Tensor& x = call.inputs[0];
+  check_agreement(call.node, x.shape(), call.output().shape());
+  if (call.output().size() == 0) return;
   const Shape starts = call.bindings.evaluate(call.node.attributes.dims("starts"));
   const Integers& steps = call.node.attributes.integers("steps");
   Tensor corner = x;
