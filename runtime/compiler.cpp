@@ -4,6 +4,7 @@
 #include "weft/graph/passes/bodies.h"
 #include "weft/graph/passes/decompose.h"
 #include "weft/graph/passes/fold_constants.h"
+#include "weft/graph/passes/fold_scales.h"
 #include "weft/graph/passes/fuse.h"
 #include "weft/graph/passes/insert_copies.h"
 #include "weft/graph/passes/prune_scans.h"
@@ -45,6 +46,7 @@ class Compiler {
       run("sink_transposes", graph, sink_transposes);
       run("simplify", graph, simplify);
       run("share_subexpressions", graph, share_subexpressions);
+      run("fold_scales", graph, fold_scales);
     }
     run("lower", graph, [&](const Graph& g) { return backend_.lower(g); });
     return graph;

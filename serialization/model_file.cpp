@@ -9,6 +9,7 @@
 #include "weft/serialization/arrays/formats.h"
 #include "weft/serialization/file_errors.h"
 #include "weft/serialization/mapped_file.h"
+#include "weft/serialization/onnx/format.h"
 #include "weft/serialization/weft/format.h"
 
 namespace weft {
@@ -23,6 +24,7 @@ struct Format {
 
 constexpr std::array formats = {
     Format{".weft", is_weft, read_weft, write_weft},
+    Format{".onnx", is_onnx, read_onnx, nullptr},
     Format{".safetensors", is_safetensors, read_safetensors, write_safetensors},
     Format{".npz", is_zip, read_npz, write_npz},
 };

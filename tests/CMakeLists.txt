@@ -26,6 +26,10 @@ foreach(isa IN ITEMS baseline avx2 avx512)
 endforeach()
 
 find_package(dlpack CONFIG REQUIRED)
+find_package(ONNX CONFIG REQUIRED)
+target_link_libraries(serialization_test PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+target_compile_definitions(serialization_test PRIVATE WEFT_SOURCE="${PROJECT_SOURCE_DIR}")
+
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 target_link_libraries(serialization_test PRIVATE dlpack::dlpack)

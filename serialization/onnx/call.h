@@ -48,7 +48,7 @@ class Call {
   // If Constants alone decide it. Never the value of a weight, which training may change.
   std::optional<Tensor> known(size_t index);
   // For a setting that the graph cannot do without, such as axes or a scale factor. It may also come from a weight, or
-  // from an input of the model through `LoadOptions::fixed_input`. Anything else is an error. Prefer `input` wherever
+  // from an input of the model through `LoadOptions::example_input`. Anything else is an error. Prefer `input` wherever
   // a variable will do, and `sizes` for a size.
   Tensor fixed(size_t index);
   // The same, flattened and converted.

@@ -13,6 +13,8 @@
 
 namespace weft::onnx_import {
 
+inline constexpr int64_t newest_opset = 29;
+
 using Lowering = Variables (*)(Call& call);
 
 struct Operator {

@@ -224,6 +224,19 @@ TEST_F(Command, InspectsAndConverts) {
   EXPECT_THAT(weft({"convert", "dense.weft", "copy.txt"}), fails_with(1, "copy.txt"));
 }
 
+TEST_F(Command, ShapeSuppliesWhatAnotherFormatLeavesOpen) {
+  // An ONNX model, y = Identity(x), whose x is float32 of no stated shape.
+  folder.write("open.onnx", "\10\10:\42\12\20\12\1x\22\1y\42\10IdentityZ\11\12\1x\22\4\12\2\10\1b\3\12\1yB\2\20\21");
+  save_pair();
+  EXPECT_THAT(weft({"inspect", "open.onnx"}), fails_with(1, "--shape"));
+  EXPECT_THAT(weft({"inspect", "open.onnx", "--shape", "x=batch, 3"}).output, HasSubstr("float32[batch, 3]"));
+  EXPECT_EQ(weft({"run", "open.onnx", "--input", "a.npy", "--json"}).result()["outputs"][0]["values"], json({5, 7}));
+  EXPECT_THAT(weft({"run", "open.onnx", "--input", "a.npy", "--shape", "x=3"}), fails_with(1, "expected float32[3]"));
+  EXPECT_THAT(weft({"inspect", "open.onnx", "--shape", "z=3"}), fails_with(1, "its inputs are [x]"));
+  EXPECT_THAT(weft({"inspect", "open.onnx", "--shape", "x=-1"}), fails_with(2, "expected a size or a name"));
+  EXPECT_THAT(weft({"inspect", "open.onnx", "--shape", "3"}), fails_with(2, "expected NAME=SIZES"));
+}
+
 TEST_F(Command, NamesStayTextInADrawing) {
   save_pair("\"]; x -> y \\N &lt;\n");
   EXPECT_THAT(weft({"inspect", "pair.weft", "--dot"}).output, HasSubstr(R"(\n\"]; x -> y \\N &amp;lt; \n)"));

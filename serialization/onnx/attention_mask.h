@@ -1,0 +1,20 @@
+#pragma once
+
+// Internal: finds the structure of a mask [..., queries, keys], however the model computes it.
+
+#include <optional>
+
+#include "weft/serialization/onnx/sizes.h"
+
+namespace weft::onnx_import {
+
+// What a mask is on and below the diagonal, and what it is above. Neither varies along the queries, and they are one
+// variable if the mask does not either.
+struct Halves {
+  Variable lower;
+  Variable upper;
+};
+
+std::optional<Halves> halves_of(const Variable& mask, Sizes& sizes);
+
+}  // namespace weft::onnx_import

@@ -1,0 +1,35 @@
+#pragma once
+
+// Internal: composites that exporters spell out. Each is recognized at its last node, as that is lowered, so the nodes
+// before it are left without readers.
+
+#include <optional>
+
+#include "weft/graph/node.h"
+#include "weft/serialization/onnx/sizes.h"
+
+namespace weft::onnx_import {
+
+// The composite that `y` is, or else `y`.
+Variable recognized(const Variable& y, Sizes& sizes);
+
+// Null unless `y` is `softmax(scale * q k^T + mask) v`, with a mask that is causal or the same for all queries.
+Variable as_attention(const Variable& y, Sizes& sizes);
+
+// For matching. All look through names.
+
+// Empty unless `y` is the result of `op`.
+Variables operands_of(const Variable& y, const Op& op);
+inline Variables operands_of(const Variable& y, ScalarOp op) { return operands_of(y, op_of(op)); }
+// The number that every element of `x` is.
+std::optional<double> number_of(const Variable& x);
+
+struct Scaled {
+  Variable x;
+  double factor = 1;
+};
+
+// `y` as a multiple of a variable of its own type, by one multiplication or division at most.
+Scaled as_scaled(const Variable& y);
+
+}  // namespace weft::onnx_import

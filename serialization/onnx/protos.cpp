@@ -1,0 +1,229 @@
+// From ONNX's messages to definitions. The bytes of tensors are moved out of the messages.
+
+#include <onnx/defs/schema.h>
+#include <onnx/onnx_pb.h>
+
+#include <limits>
+
+#include "weft/serialization/onnx/call.h"
+#include "weft/serialization/onnx/tensors.h"
+#include "weft/tensor/text.h"
+
+namespace weft::onnx_import {
+namespace {
+
+using Folder = std::shared_ptr<DataFolder>;
+using onnx::AttributeProto;
+
+GraphDef take_graph(onnx::GraphProto& proto, const Folder& folder);
+
+template <class T, class Field>
+std::vector<T> list_of(const Field& field) {
+  return {field.begin(), field.end()};
+}
+
+std::string plain_domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
+
+template <class Field>
+void append_bytes(std::string& bytes, const Field& field) {
+  if (!field.empty()) bytes.append(reinterpret_cast<const char*>(field.data()), field.size() * sizeof(field[0]));
+}
+
+TensorDef take_tensor(onnx::TensorProto& proto, const Folder& folder) {
+  if (proto.has_segment()) fail("the tensor \"{}\" is stored in segments", proto.name());
+  TensorRecord record{.name = proto.name(),
+                      .element_type = proto.data_type(),
+                      .shape = list_of<int64_t>(proto.dims()),
+                      .bytes = std::move(*proto.mutable_raw_data()),
+                      .narrow_elements = list_of<int64_t>(proto.int32_data())};
+  append_bytes(record.bytes, proto.float_data());
+  append_bytes(record.bytes, proto.double_data());
+  append_bytes(record.bytes, proto.int64_data());
+  if (proto.data_type() == onnx::TensorProto::UINT32) {
+    record.narrow_elements = list_of<int64_t>(proto.uint64_data());
+  } else {
+    append_bytes(record.bytes, proto.uint64_data());
+  }
+  if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
+    record.folder = folder;
+    for (const auto& entry : proto.external_data()) record.external[entry.key()] = entry.value();
+  }
+  return lazy_tensor(std::move(record));
+}
+
+TensorDef take_tensor(onnx::SparseTensorProto& proto, const Folder& folder) {
+  return lazy_sparse_tensor(take_tensor(*proto.mutable_values(), folder), take_tensor(*proto.mutable_indices(), folder),
+                            list_of<int64_t>(proto.dims()));
+}
+
+// Protobuf's limit on nesting bounds the recursion.
+AttributeDef take_attribute(AttributeProto& proto, const Folder& folder) {
+  AttributeDef attribute{.name = proto.name(), .reference = proto.ref_attr_name()};
+  if (!attribute.reference.empty()) return attribute;
+  auto& value = attribute.value;
+  switch (proto.type()) {
+    case AttributeProto::INT: value = int64_t{proto.i()}; break;
+    case AttributeProto::FLOAT: value = double{proto.f()}; break;
+    case AttributeProto::STRING: value = proto.s(); break;
+    case AttributeProto::TENSOR: value = take_tensor(*proto.mutable_t(), folder); break;
+    case AttributeProto::SPARSE_TENSOR: value = take_tensor(*proto.mutable_sparse_tensor(), folder); break;
+    case AttributeProto::GRAPH: value = std::make_shared<const GraphDef>(take_graph(*proto.mutable_g(), folder)); break;
+    case AttributeProto::INTS: value = list_of<int64_t>(proto.ints()); break;
+    case AttributeProto::FLOATS: value = list_of<double>(proto.floats()); break;
+    case AttributeProto::STRINGS: value = list_of<std::string>(proto.strings()); break;
+    default: break;
+  }
+  return attribute;
+}
+
+NodeDef take_node(onnx::NodeProto& proto, const Folder& folder) {
+  NodeDef node{.name = proto.name(),
+               .domain = plain_domain(proto.domain()),
+               .op_type = proto.op_type(),
+               .overload = proto.overload(),
+               .inputs = list_of<std::string>(proto.input()),
+               .outputs = list_of<std::string>(proto.output())};
+  for (auto& attribute : *proto.mutable_attribute()) node.attributes.push_back(take_attribute(attribute, folder));
+  return node;
+}
+
+ValueDef value_of(const onnx::ValueInfoProto& proto) {
+  const onnx::TypeProto& type =
+      proto.type().has_optional_type() ? proto.type().optional_type().elem_type() : proto.type();
+  ValueDef value{.name = proto.name(),
+                 .is_tensor = type.has_tensor_type() || type.value_case() == onnx::TypeProto::VALUE_NOT_SET,
+                 .element_type = type.tensor_type().elem_type()};
+  if (!type.tensor_type().has_shape()) return value;
+  value.shape.emplace();
+  for (const auto& dim : type.tensor_type().shape().dim()) {
+    ValueDef::Size& size = value.shape->emplace_back();
+    if (dim.has_dim_value() && dim.dim_value() >= 0) size = int64_t{dim.dim_value()};
+    if (!dim.dim_param().empty()) size = dim.dim_param();
+  }
+  return value;
+}
+
+GraphDef take_graph(onnx::GraphProto& proto, const Folder& folder) {
+  GraphDef graph;
+  const auto add_initializer = [&](std::string name, auto& tensor) {
+    const auto [entry, is_new] = graph.initializers.try_emplace(std::move(name));
+    if (!is_new) fail("two initializers are named \"{}\"", entry->first);
+    entry->second = take_tensor(tensor, folder);
+  };
+  for (auto& tensor : *proto.mutable_initializer()) add_initializer(tensor.name(), tensor);
+  for (auto& tensor : *proto.mutable_sparse_initializer()) add_initializer(tensor.values().name(), tensor);
+  for (const auto& input : proto.input()) graph.inputs.push_back(value_of(input));
+  for (const auto& output : proto.output()) graph.outputs.push_back(value_of(output));
+  for (auto& node : *proto.mutable_node()) graph.nodes.push_back(take_node(node, folder));
+  return graph;
+}
+
+template <class Proto>
+Opsets opsets_of(const Proto& proto) {
+  Opsets opsets;
+  for (const auto& opset : proto.opset_import()) opsets[plain_domain(opset.domain())] = opset.version();
+  return opsets;
+}
+
+// `folder` is null where there can be no external data.
+FunctionDef take_function(onnx::FunctionProto& proto, const Folder& folder) {
+  FunctionDef function{.opsets = opsets_of(proto)};
+  for (const std::string& name : proto.input()) function.body.inputs.push_back({.name = name});
+  for (const std::string& name : proto.output()) function.body.outputs.push_back({.name = name});
+  for (auto& node : *proto.mutable_node()) function.body.nodes.push_back(take_node(node, folder));
+  for (auto& attribute : *proto.mutable_attribute_proto())
+    function.attributes.push_back(take_attribute(attribute, folder));
+  for (const std::string& name : proto.attribute()) function.attributes.push_back({.name = name});
+  return function;
+}
+
+void fill(AttributeProto& proto, const AttributeDef& attribute) {
+  proto.set_name(attribute.name);
+  if (const auto* integer = std::get_if<int64_t>(&attribute.value)) {
+    proto.set_type(AttributeProto::INT);
+    proto.set_i(*integer);
+  } else if (const auto* real = std::get_if<double>(&attribute.value)) {
+    proto.set_type(AttributeProto::FLOAT);
+    proto.set_f(static_cast<float>(*real));
+  } else if (const auto* string = std::get_if<std::string>(&attribute.value)) {
+    proto.set_type(AttributeProto::STRING);
+    proto.set_s(*string);
+  } else if (const auto* integers = std::get_if<std::vector<int64_t>>(&attribute.value)) {
+    proto.set_type(AttributeProto::INTS);
+    proto.mutable_ints()->Assign(integers->begin(), integers->end());
+  } else {
+    fail("the attribute \"{}\" is of a kind that no function body takes", attribute.name);
+  }
+}
+
+onnx::TypeProto type_of(const Variable& x) {
+  onnx::TypeProto type;
+  if (!x) return type;
+  type.mutable_tensor_type()->set_elem_type(element_type_of(x.dtype()));
+  onnx::TensorShapeProto& shape = *type.mutable_tensor_type()->mutable_shape();
+  for (const Dim& dim : x.dims()) {
+    onnx::TensorShapeProto::Dimension& size = *shape.add_dim();
+    if (dim.known()) size.set_dim_value(dim.value());
+  }
+  return type;
+}
+
+// Such a body depends on the node's attributes and on the types of its inputs.
+bool build_for(Call& call, const onnx::OpSchema& schema, onnx::FunctionProto& body) {
+  onnx::NodeProto node;
+  std::vector<onnx::TypeProto> types;
+  for (size_t i = 0; i < call.input_count(); ++i) {
+    node.add_input(call.has_input(i) ? call.node().inputs[i] : "");
+    types.push_back(type_of(call.optional_input(i)));
+  }
+  for (const std::string& name : call.node().outputs) node.add_output(name);
+  for (const AttributeDef& attribute : call.node().attributes) fill(*node.add_attribute(), attribute);
+  return schema.BuildContextDependentFunction(onnx::FunctionBodyBuildContextImpl(node, types), body,
+                                              static_cast<int>(call.opset()));
+}
+
+}  // namespace
+
+FunctionDef function_body_of(Call& call) {
+  const int opset = static_cast<int>(call.opset());
+  const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(call.op_type(), opset, call.node().domain);
+  if (schema == nullptr) fail("ONNX's library does not define it in this opset");
+  onnx::FunctionProto body;
+  try {
+    if (const onnx::FunctionProto* fixed = schema->HasFunction() ? schema->GetFunction(opset) : nullptr) {
+      body = *fixed;
+    } else if (!schema->HasContextDependentFunction() || !build_for(call, *schema, body)) {
+      fail("ONNX has no function body for it with these inputs and attributes");
+    }
+  } catch (const std::exception& error) {
+    fail("{}", error.what());
+  }
+  body.clear_attribute();
+  for (const auto& [name, attribute] : schema->attributes()) {
+    AttributeProto& declared = *body.add_attribute_proto() = attribute.default_value;
+    declared.set_name(name);
+  }
+  return take_function(body, nullptr);
+}
+
+ModelDef parse_model(std::string_view bytes, const std::filesystem::path& path) {
+  if (bytes.size() > std::numeric_limits<int>::max())
+    fail("an ONNX file cannot be over 2 GB; its weights must be external");
+  onnx::ModelProto proto;
+  if (!proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !proto.has_graph()) {
+    fail("it starts like an ONNX model, but is cut short or damaged");
+  }
+  const auto data = std::make_shared<DataFolder>(path);
+  ModelDef model{.graph = take_graph(*proto.mutable_graph(), data), .opsets = opsets_of(proto)};
+  for (auto& function : *proto.mutable_functions()) {
+    const NodeDef call{
+        .domain = plain_domain(function.domain()), .op_type = function.name(), .overload = function.overload()};
+    if (!model.functions.emplace(call.function_key(), take_function(function, data)).second) {
+      fail("two functions are named \"{}\"", call.function_key());
+    }
+  }
+  for (const auto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();
+  return model;
+}
+
+}  // namespace weft::onnx_import

@@ -1,0 +1,35 @@
+#pragma once
+
+// Internal: the tensors that a file stores. ONNX does not say which are weights, so their first reader decides.
+
+#include <set>
+
+#include "weft/serialization/onnx/definitions.h"
+
+namespace weft::onnx_import {
+
+struct Stored {
+  std::string name;
+  TensorDef tensor;
+  bool is_initializer = true;  // Else it is the value of a Constant node.
+  Variable leaf;               // Once it has been read.
+};
+
+class Leaves {
+ public:
+  // The same for each visit to a subgraph.
+  std::shared_ptr<Stored> initializer(const std::string& name, const TensorDef& tensor);
+
+  // As the input `index` of an operator; `op_type` is empty for any other use.
+  Variable read(Stored& stored, std::string_view op_type = {}, size_t index = 0);
+  // A Parameter of its own that is not trainable. Exporters store equal tensors once, but these will change apart.
+  Variable state(const Stored& stored);
+
+ private:
+  std::string unused_name(const std::string& name);
+
+  std::map<TensorDef, std::shared_ptr<Stored>> initializers_;
+  std::set<std::string> parameter_names_;
+};
+
+}  // namespace weft::onnx_import
