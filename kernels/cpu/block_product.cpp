@@ -24,22 +24,26 @@ template <class T>
 constexpr int64_t panel_width = lanes_of<T> * panel_vectors;
 
 template <class T>
+constexpr int64_t line = 64 / sizeof(T);
+
+template <class T>
 struct Strip {
   std::array<const T*, max_strip_rows> a;
   ptrdiff_t a_step = 0;
   std::array<ptrdiff_t, max_strip_rows> c;
+  const T* wanted = nullptr;  // A line from here on is fetched in each step.
 };
 
 template <class T>
 HWY_NOINLINE void finish_partial(const BlockProduct<T>& product, const T* sums, ptrdiff_t at, int64_t column) {
   const hn::ScalableTag<T> d;
   const auto count = static_cast<size_t>(product.columns - column);
-  const auto& [bias, addend, relu] = product.epilogue;
+  const auto& [bias, addend, relu, ceiling] = product.epilogue;
   auto sum = hn::LoadU(d, sums);
   if (product.accumulates) sum += hn::LoadN(d, product.c + at, count);
   if (bias != nullptr) sum += hn::LoadN(d, bias + column, count);
   if (addend != nullptr) sum += hn::LoadN(d, addend + at, count);
-  hn::StoreN(relu ? hn::IfThenZeroElse(hn::Lt(sum, hn::Zero(d)), sum) : sum, d, product.c + at, count);
+  hn::StoreN(relu ? rectified(sum, ceiling) : sum, d, product.c + at, count);
 }
 
 template <class T, size_t rows, size_t vectors>
@@ -54,12 +58,13 @@ void multiply_tile(const BlockProduct<T>& product, const Strip<T>& strip, const 
   // The lines of C arrive while the sums are made.
   if (product.depth >= 64)
     unrolled<rows>([&](auto row) WEFT_INLINE_LAMBDA {
-      for (size_t at = 0; at < vectors * lanes_of<T>; at += 64 / sizeof(T))
+      for (size_t at = 0; at < vectors * lanes_of<T>; at += line<T>)
         __builtin_prefetch(product.c + strip.c[row] + column + at, 1);
     });
 
   const ptrdiff_t a_step = strip.a_step;
   const ptrdiff_t b_step = product.b_step;
+  const T* wanted = strip.wanted;
   for (const Stretch& stretch : product.stretches) {
     const T* b = panel + stretch.b;
     ptrdiff_t at = stretch.a;
@@ -73,6 +78,8 @@ void multiply_tile(const BlockProduct<T>& product, const Strip<T>& strip, const 
           sum = hn::MulAdd(factor, across[v], sum);
         });
       });
+      __builtin_prefetch(wanted, 0, 2);
+      wanted += line<T>;
       at += a_step;
       b += b_step;
     };
@@ -80,21 +87,21 @@ void multiply_tile(const BlockProduct<T>& product, const Strip<T>& strip, const 
     if (product.depth % 2 != 0) unrolled<1>(step);
   }
 
-  const auto [bias, addend, relu] = product.epilogue;
+  const Epilogue<T> epilogue = product.epilogue;
   T* const c = product.c;
   const bool accumulates = product.accumulates;
   const bool is_ragged = column + static_cast<int64_t>(vectors) * lanes_of<T> > product.columns;
   alignas(64) std::array<T, rows * lanes_of<T>> ragged;
-  unrolled<rows * vectors>([&, bias = bias, addend = addend, relu = relu](auto i) WEFT_INLINE_LAMBDA {
+  unrolled<rows * vectors>([&](auto i) WEFT_INLINE_LAMBDA {
     const int64_t first = column + static_cast<int64_t>(i % vectors) * lanes_of<T>;
     const ptrdiff_t at = strip.c[i / vectors] + first;
     Lanes sum = sums[i];
     if constexpr (chains == 2) sum += sums[rows * vectors + i];
     if (i % vectors == vectors - 1 && is_ragged) return hn::Store(sum, d, &ragged[i / vectors * lanes_of<T>]);
     if (accumulates) sum += hn::LoadU(d, c + at);
-    if (bias != nullptr) sum += hn::LoadU(d, bias + first);
-    if (addend != nullptr) sum += hn::LoadU(d, addend + at);
-    hn::StoreU(relu ? hn::IfThenZeroElse(hn::Lt(sum, hn::Zero(d)), sum) : sum, d, c + at);
+    if (epilogue.bias != nullptr) sum += hn::LoadU(d, epilogue.bias + first);
+    if (epilogue.addend != nullptr) sum += hn::LoadU(d, epilogue.addend + at);
+    hn::StoreU(epilogue.relu ? rectified(sum, epilogue.ceiling) : sum, d, c + at);
   });
   const int64_t last = column + static_cast<int64_t>(vectors - 1) * lanes_of<T>;
   for (size_t row = 0; is_ragged && row < rows; ++row)
@@ -125,6 +132,7 @@ void multiply(const BlockProduct<T>& product) {
   static constexpr auto routines = tile_routines<T>(std::make_index_sequence<max_strip_rows * panel_vectors>());
   const int64_t most = product.columns > panel_width<T> - lanes_of<T> ? wide_strip_rows : max_strip_rows;
 
+  const int64_t steps = product.depth * std::ssize(product.stretches);
   Strip<T> strip;
   for (int64_t first = 0, rows = 0; first < product.rows; first += rows) {
     // The last two strips share their rows evenly, since a thin one is slow.
@@ -136,10 +144,16 @@ void multiply(const BlockProduct<T>& product) {
     }
     strip.a_step = product.a.column;
 
+    // The last strips fetch the next B, each a share of every panel. The others name lines that they read anyway.
+    const int64_t later_strips = (left - 1) / most;
+    const bool fetches = product.next_b != nullptr && later_strips * line<T> < panel_width<T>;
+    strip.wanted = fetches ? product.next_b + later_strips * steps * line<T> : product.b;
+
     const T* panel = product.b;
     for (int64_t column = 0; column < product.columns; column += panel_width<T>, panel += product.b_panel) {
       const int64_t vectors = (std::min(product.columns - column, panel_width<T>) + lanes_of<T> - 1) / lanes_of<T>;
       routines[(rows - 1) * panel_vectors + vectors - 1](product, strip, panel, column);
+      strip.wanted += product.b_panel;
     }
   }
 }

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <span>
 
 namespace weft::cpu {
@@ -27,9 +28,10 @@ struct Epilogue {
   const T* bias = nullptr;    // One for each column.
   const T* addend = nullptr;  // Laid out like the result, and perhaps the result itself.
   bool relu = false;
+  T ceiling = std::numeric_limits<T>::infinity();  // Only with `relu`.
 
   Epilogue at(ptrdiff_t offset, int64_t column) const {
-    return {bias != nullptr ? bias + column : nullptr, addend != nullptr ? addend + offset : nullptr, relu};
+    return {bias != nullptr ? bias + column : nullptr, addend != nullptr ? addend + offset : nullptr, relu, ceiling};
   }
 };
 
@@ -56,6 +58,7 @@ struct BlockProduct {
   const T* b = nullptr;
   ptrdiff_t b_step = 0;
   ptrdiff_t b_panel = 0;
+  const T* next_b = nullptr;  // If given, a packed B of the same sizes to fetch into the cache meanwhile.
 
   T* c = nullptr;
   ptrdiff_t c_row = 0;

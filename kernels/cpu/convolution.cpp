@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "weft/graph/passes/patterns.h"
 #include "weft/graph/primitives.h"
 #include "weft/kernels/cpu/instruction_set.h"
 #include "weft/kernels/cpu/kernel_table.h"
+#include "weft/kernels/cpu/operators.h"
 
 namespace weft::cpu {
 namespace {
@@ -38,11 +40,35 @@ std::unique_ptr<Kernel> make_weight_gradient(const Signature& signature, int thr
   return (method == Method::winograd ? make_winograd_weight_gradient : make_direct_weight_gradient)(signature, threads);
 }
 
+bool is_pointwise(const Node& node) {
+  const Window window = Window::from(node.attributes);
+  const Integers ones(window.sizes.size(), 1);
+  const Integers zeros(window.sizes.size(), 0);
+  return node.attributes.integer("groups") == 1 && window.sizes == ones && window.strides == ones &&
+         window.pads_before == zeros && window.pads_after == zeros;
+}
+
+// A matmul of all the pixels.
+Variable lower_pointwise_conv(const Node& node, const Variables& inputs, bool prepacks) {
+  const Dims& x = inputs[0].dims();
+  const Variable pixels = reshaped(inputs[0], {element_count(Dims(x.begin(), x.end() - 1)), x.back()});
+  const Variable weight = reshaped(inputs[1], {inputs[1].dim(0), inputs[1].dim(1)});
+  return lower_matmul(node, {pixels, node.is(op::conv) ? transposed(weight, {1, 0}) : weight}, prepacks);
+}
+
+bool is_depthwise(const Node& node) {
+  const Dim groups = node.attributes.integer("groups");
+  return node.is(op::conv) && gives_float32(node) && groups != 1 && node.inputs[0].dim(-1) == groups &&
+         node.inputs[1].dim(0) == groups;
+}
+
 const bool registered = add_kernels({{"conv_weight_gradient", make_weight_gradient, gives_wide_float}});
 
 }  // namespace
 
-Variable lower_conv(const Node& node, const Variables& inputs) {
+Variable lower_conv(const Node& node, const Variables& inputs, bool is_weight_reused) {
+  if (is_pointwise(node)) return lower_pointwise_conv(node, inputs, is_weight_reused);
+  if (is_depthwise(node)) return lower_depthwise_conv(node, inputs);
   const Method method = method_for(node);
   if (method == Method::onednn) return lower_onednn_conv(node, inputs);
   return (method == Method::winograd ? lower_winograd_conv : lower_direct_conv)(node, inputs);

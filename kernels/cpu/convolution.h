@@ -9,7 +9,8 @@
 namespace weft::cpu {
 
 // Each lowers a `conv` or `conv_data_gradient` node on new inputs. The first picks among the others.
-Variable lower_conv(const Node& node, const Variables& inputs);
+Variable lower_conv(const Node& node, const Variables& inputs, bool is_weight_reused);
+Variable lower_depthwise_conv(const Node& node, const Variables& inputs);
 Variable lower_direct_conv(const Node& node, const Variables& inputs);
 Variable lower_winograd_conv(const Node& node, const Variables& inputs);
 Variable lower_onednn_conv(const Node& node, const Variables& inputs);

@@ -1,6 +1,7 @@
 #include "weft/kernels/cpu/lowering.h"
 
 #include <algorithm>
+#include <limits>
 #include <unordered_set>
 
 #include "weft/graph/alignment_primitives.h"
@@ -32,24 +33,37 @@ std::optional<Variables> widen(const std::shared_ptr<const Node>& node, Variable
 }
 
 bool has_epilogue(const Node& node) {
-  return node.is(product) || node.is(direct_conv) || node.is(winograd_conv) || node.is(onednn_conv);
+  return node.is(product) || node.is(direct_conv) || node.is(winograd_conv) || node.is(depthwise_conv) ||
+         node.is(onednn_conv);
+}
+
+// Those that only weights decide, which the plan computes once.
+std::unordered_set<const Node*> unchanging_nodes(const Graph& graph) {
+  std::unordered_set<const Node*> updated;
+  for (const Update& update : graph.updates) updated.insert(&update.state.node());
+  std::unordered_set<const Node*> unchanging;
+  const auto is_unchanging = [&](const Variable& input) { return unchanging.contains(&input.node()); };
+  for (const auto& node : sorted_nodes(graph.roots())) {
+    const bool is_stored = node->slot && !updated.contains(node.get());
+    if (node->inputs.empty() ? is_stored : std::ranges::all_of(node->inputs, is_unchanging))
+      unchanging.insert(node.get());
+  }
+  return unchanging;
 }
 
 class Lowering {
  public:
-  explicit Lowering(const Graph& graph) : uses_(count_uses(graph)) {
-    for (const Update& update : graph.updates) updated_.insert(update.state);
-  }
+  explicit Lowering(const Graph& graph) : uses_(count_uses(graph)), unchanging_(unchanging_nodes(graph)) {}
 
   std::optional<Variables> operator()(const std::shared_ptr<const Node>& node, const Variables& inputs) const {
     if (node->types[0].dtype != f32 && node->types[0].dtype != f64) return std::nullopt;
     Variable result;
-    if (node->is(op::matmul)) result = lower_matmul(*node, inputs, is_reused(node->inputs[1]));
-    if (node->is(op::conv) || node->is(op::conv_data_gradient)) result = lower_conv(*node, inputs);
+    if (node->is(op::matmul)) result = lower_matmul(*node, inputs, inputs[1].rank() == 2 && is_reused(node->inputs[1]));
+    if (node->is(op::conv) || node->is(op::conv_data_gradient))
+      result = lower_conv(*node, inputs, is_reused(node->inputs[1]));
     if (node->is(op::concat)) result = join_attention_gradients(*node, inputs, uses_);
-    if (node->op->scalar == ScalarOp::relu && takes_more(*node, inputs, 0) && !inputs[0].node().is(onednn_conv)) {
-      result = extended(inputs[0], "relu");
-    }
+    if (node->is(op::reshape)) result = with_dims(*node, inputs[0]);
+    if (node->op->scalar) result = with_limit(*node, inputs);
     for (size_t side = 0; side < 2 && !result && node->op->scalar == ScalarOp::add; ++side) {
       if (takes_more(*node, inputs, side)) result = with_term(inputs[side], inputs[1 - side], node->inputs[1 - side]);
     }
@@ -60,21 +74,50 @@ class Lowering {
   // Whether one packing serves many products: those of later runs, or of a loop's later steps. Otherwise a product
   // packs its own blocks as it goes, which keeps them in the cache.
   bool is_reused(Variable weight) const {
-    if (weight.rank() != 2 || !element_count(weight.dims()).known()) return false;
+    if (!element_count(weight.dims()).known()) return false;
+    if (unchanging_.contains(&weight.node())) return true;
     while (is_view(weight.node())) weight = Variable(weight.node().inputs[0]);
-    return weight.kind() == Variable::Kind::placeholder || (weight.node().slot && !updated_.contains(weight));
+    return weight.kind() == Variable::Kind::placeholder;
+  }
+
+  // A product's rows may be counted along several axes, so that what follows the reshape can join its epilogue.
+  Variable with_dims(const Node& reshape, const Variable& source) const {
+    const Node& node = source.node();
+    const Dims& dims = reshape.types[0].dims;
+    if (!node.is(product) || node.inputs[0].rank() != 2 || uses_.at(reshape.inputs[0]) != 1) return {};
+    if (dims.empty() || dims.back() != source.dim(-1)) return {};
+    return apply(product, node.inputs, Attributes(node.attributes).set("dims", dims));
+  }
+
+  // Takes in relu, as such or as the two halves of a clip from zero.
+  Variable with_limit(const Node& reader, const Variables& inputs) const {
+    const Node& node = inputs[0].node();
+    if (!has_epilogue(node) || node.is(onednn_conv) || !is_only_reader(reader, inputs, 0)) return {};
+    const double limit = inputs.size() == 2 ? literal_of(inputs[1]).value_or(-1) : -1;
+    const ScalarOp kind = *reader.op->scalar;
+    double ceiling =
+        node.attributes.has("relu") ? node.attributes.real("relu") : std::numeric_limits<double>::infinity();
+    if (kind == ScalarOp::minimum && node.attributes.has("relu") && limit > 0) {
+      ceiling = std::min(ceiling, limit);
+    } else if (kind != ScalarOp::relu && (kind != ScalarOp::maximum || limit != 0)) {
+      return {};
+    }
+    return apply(*node.op, node.inputs, Attributes(node.attributes).set("relu", ceiling));
+  }
+
+  bool is_only_reader(const Node& reader, const Variables& inputs, size_t side) const {
+    return uses_.at(reader.inputs[side]) == 1 && inputs[side].dims() == reader.types[0].dims;
   }
 
   bool takes_more(const Node& reader, const Variables& inputs, size_t side) const {
     const Node& source = inputs[side].node();
-    return has_epilogue(source) && !source.attributes.has("relu") && uses_.at(reader.inputs[side]) == 1 &&
-           inputs[side].dims() == reader.types[0].dims;
+    return has_epilogue(source) && !source.attributes.has("relu") && is_only_reader(reader, inputs, side);
   }
 
-  static Variable extended(const Variable& result, std::string_view part, const Variables& operands = {}) {
+  static Variable extended(const Variable& result, std::string_view part, const Variable& operand) {
     const Node& node = result.node();
     Variables inputs = node.inputs;
-    inputs.insert(inputs.end(), operands.begin(), operands.end());
+    inputs.push_back(operand);
     Attributes attributes = node.attributes;
     return apply(*node.op, inputs, attributes.set(part, std::ssize(node.inputs)));
   }
@@ -83,14 +126,14 @@ class Lowering {
     const Node& node = result.node();
     if (node.attributes.has("addend")) return {};
     if (node.is(onednn_conv) && node.attributes.integer("transposed") != 0) return {};
-    if (term.dims() == Dims{result.dim(-1)} && !node.attributes.has("bias")) return extended(result, "bias", {term});
+    if (term.dims() == Dims{result.dim(-1)} && !node.attributes.has("bias")) return extended(result, "bias", term);
     // A term that would otherwise never be stored is better added where it is made.
     const bool is_stored = !term.node().op->scalar || uses_.at(original_term) > 1;
-    return term.dims() == result.dims() && is_stored ? extended(result, "addend", {term}) : Variable();
+    return term.dims() == result.dims() && is_stored ? extended(result, "addend", term) : Variable();
   }
 
   std::unordered_map<Variable, size_t> uses_;
-  std::unordered_set<Variable> updated_;
+  std::unordered_set<const Node*> unchanging_;
 };
 
 }  // namespace

@@ -40,14 +40,15 @@ class ProductKernel final : public Kernel {
   ProductKernel(const Signature& signature, int threads)
       : a_(signature.inputs[0]),
         b_(signature.inputs[1]),
-        batch_(signature.outputs[0].shape.begin(), signature.outputs[0].shape.end() - 2),
+        batch_(signature.outputs[0].shape.begin(), signature.outputs[0].shape.begin() + std::ssize(a_.shape) - 2),
         rows_(a_.shape[batch_.size()]),
         depth_(a_.shape.back()),
         columns_(signature.outputs[0].shape.back()),
         is_packed_(signature.node.attributes.integer("packed") != 0),
         epilogue_(signature.node) {
     block_depth_ = std::max<int64_t>(1, ceil_div(depth_, std::max<int64_t>(1, ceil_div(depth_, max_block_depth))));
-    const auto block_elements = static_cast<int64_t>(level2_cache_bytes() / 2 / sizeof(T));
+    // A packed block leaves room for the next, which is fetched meanwhile.
+    const auto block_elements = static_cast<int64_t>(level2_cache_bytes() / (is_packed_ ? 4 : 2) / sizeof(T));
     block_panels_ = std::clamp<int64_t>(block_elements / block_depth_ / width_, 1, panels());
     split(threads);
     if (a_.strides.back() == 1 || columns_ <= width_) return;
@@ -109,6 +110,13 @@ class ProductKernel final : public Kernel {
     const Matrix<T> b = matrix_in(b_, arguments.input<T>(1) + batch_offset(b_, batch_, matrix));
     const int64_t blocks = ceil_div(own_panels.size(), block_panels_);
     const bool is_backward = is_packed_ && (goes_backward = !goes_backward);
+    const auto panels_at = [&](int64_t done) {
+      const Range panels = share_of(own_panels.size(), is_backward ? blocks - 1 - done : done, blocks);
+      return Range{own_panels.begin + panels.begin, own_panels.begin + panels.end};
+    };
+    const auto packed_at = [&](int64_t step, int64_t done) {
+      return step < depth_ ? b.data + (panels_at(done).begin * depth_ + step) * width_ : nullptr;
+    };
     for (int64_t step = 0; step == 0 || step < depth_; step += block_depth_) {
       BlockProduct<T> block{.rows = rows.size(),
                             .depth = std::min(block_depth_, depth_ - step),
@@ -118,11 +126,13 @@ class ProductKernel final : public Kernel {
                             .accumulates = step != 0};
       if (!strip_rows_.empty()) pack_strips(block, scratch + packed_elements());
       for (int64_t done = 0; done < blocks; ++done) {
-        const Range panels = share_of(own_panels.size(), is_backward ? blocks - 1 - done : done, blocks);
-        const int64_t column = (own_panels.begin + panels.begin) * width_;
+        const Range panels = panels_at(done);
+        const int64_t column = panels.begin * width_;
         const ptrdiff_t corner = (matrix * rows_ + rows.begin) * columns_ + column;
         block.columns = std::min(panels.size() * width_, columns_ - column);
-        block.b = is_packed_ ? b.data + column * depth_ + step * width_ : scratch;
+        block.b = is_packed_ ? packed_at(step, done) : scratch;
+        if (is_packed_)
+          block.next_b = done + 1 < blocks ? packed_at(step, done + 1) : packed_at(step + block_depth_, 0);
         block.b_panel = (is_packed_ ? depth_ : block.depth) * width_;
         block.c = arguments.output<T>() + corner;
         if (!is_packed_) routines_.pack(scratch, b.at(step, column), block.depth, block.columns);

@@ -15,10 +15,12 @@ const Op& pack_onednn_weight = define_lowered("cpu.pack_onednn_weight");
 const Op& product = define_lowered("cpu.product");
 const Op& direct_conv = define_lowered("cpu.direct_conv");
 const Op& winograd_conv = define_lowered("cpu.winograd_conv");
+const Op& depthwise_conv = define_lowered("cpu.depthwise_conv");
 const Op& onednn_conv = define_lowered("cpu.onednn_conv");
 const Op& joined_attention_gradient = define_lowered("cpu.joined_attention_gradient");
 
 EpilogueInputs::EpilogueInputs(const Node& node) : relu(node.attributes.has("relu")) {
+  if (relu) ceiling = node.attributes.real("relu");
   if (node.attributes.has("bias")) bias = node.attributes.integer("bias");
   if (node.attributes.has("addend")) addend = node.attributes.integer("addend");
 }

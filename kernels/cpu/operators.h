@@ -16,11 +16,13 @@ extern const Op& pack_matrix;
 // (weight) with the attributes of its convolution: the layout that oneDNN reads.
 extern const Op& pack_onednn_weight;
 
-// These take (x, weight), and may have an Epilogue: {relu}, and {bias, addend}, each the index of a further input.
-extern const Op& product;        // {packed}: a matmul.
-extern const Op& direct_conv;    // {window, groups, transposed}: `conv`, or `conv_data_gradient` if transposed.
-extern const Op& winograd_conv;  // The same, with the transformed weight as a third input.
-extern const Op& onednn_conv;    // Like `direct_conv`, without `relu`.
+// These take (x, weight), and may have an Epilogue: {relu}, with the ceiling as its value, and {bias, addend}, each the
+// index of a further input.
+extern const Op& product;         // {packed}: a matmul, in any {dims} that keep the columns last.
+extern const Op& direct_conv;     // {window, groups, transposed}: `conv`, or `conv_data_gradient` if transposed.
+extern const Op& winograd_conv;   // The same, with the transformed weight as a third input.
+extern const Op& depthwise_conv;  // The same, forward only, with the weight as [places, channels].
+extern const Op& onednn_conv;     // Like `direct_conv`, without `relu`.
 
 // `attention_gradient` with dq, dk and dv side by side, [tokens, heads * (2 d + e)], as one projection needs them.
 extern const Op& joined_attention_gradient;
@@ -30,13 +32,15 @@ struct EpilogueInputs {
   std::optional<size_t> bias;
   std::optional<size_t> addend;
   bool relu = false;
+  double ceiling = 0;
 
   explicit EpilogueInputs(const Node& node);
   std::string names() const;
 
   template <class T>
   Epilogue<T> in(const Arguments& arguments) const {
-    return {bias ? arguments.input<T>(*bias) : nullptr, addend ? arguments.input<T>(*addend) : nullptr, relu};
+    return {bias ? arguments.input<T>(*bias) : nullptr, addend ? arguments.input<T>(*addend) : nullptr, relu,
+            static_cast<T>(ceiling)};
   }
 };
 

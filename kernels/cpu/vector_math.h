@@ -97,6 +97,22 @@ HWY_INLINE Vector at_least(Vector x, float limit) { return hn::IfThenElse(hn::Lt
 
 HWY_INLINE Vector relu(Vector x) { return hn::IfThenZeroElse(hn::Lt(x, splat(0)), x); }
 
+// The `relu` and `ceiling` of an Epilogue. NaN stays.
+template <class Lanes, class T>
+HWY_INLINE Lanes rectified(Lanes x, T ceiling) {
+  const hn::DFromV<Lanes> d;
+  const Lanes limited = hn::IfThenElse(hn::Gt(x, hn::Set(d, ceiling)), hn::Set(d, ceiling), x);
+  return hn::IfThenZeroElse(hn::Lt(x, hn::Zero(d)), limited);
+}
+
+// A whole Epilogue, for a chunk of the row that starts at `row`.
+template <class Steps, class Part>
+HWY_INLINE Vector finished(Vector sum, const Steps& epilogue, Part chunk, ptrdiff_t row) {
+  if (epilogue.bias != nullptr) sum += chunk.load(epilogue.bias);
+  if (epilogue.addend != nullptr) sum += chunk.load(epilogue.addend + row);
+  return epilogue.relu ? rectified(sum, epilogue.ceiling) : sum;
+}
+
 // e^x as 2^n * (1 + excess), from the Taylor series on |x - n ln 2| <= ln 2 / 2.
 struct Exponential {
   hn::Vec<hn::RebindToSigned<Floats>> n;

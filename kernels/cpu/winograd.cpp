@@ -49,6 +49,10 @@ class Blocks {
         static_cast<int64_t>(level2_cache_bytes() / 4 / sizeof(float)) / winograd_planes / (x.channels + y.channels);
     rows_ = std::clamp<int64_t>(fitting / 6 * 6, least_rows, 96);
     parts = parts_for(static_cast<double>(tiles_) * static_cast<double>(4 * x.channels * y.channels), threads);
+    // Each block reads all the weights, so a few tiles more do not get one of their own.
+    if (const int64_t own = ceil_div(tiles_, parts); own > rows_ && own < 4 * rows_) {
+      rows_ = ceil_div(own, (own + rows_ / 2) / rows_);
+    }
   }
 
   int64_t scratch_elements() const {
@@ -105,6 +109,7 @@ std::unique_ptr<Kernel> make_conv(const Signature& signature, int threads) {
                              .b = arguments.input<float>(2) + plane * weight_plane,
                              .b_step = routines.panel_width,
                              .b_panel = blocks.x.channels * routines.panel_width,
+                             .next_b = arguments.input<float>(2) + (plane + 1) % winograd_planes * weight_plane,
                              .c = y.data + plane * y.plane,
                              .c_row = y.row});
         }

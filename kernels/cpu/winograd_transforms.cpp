@@ -96,11 +96,9 @@ bool collect_results(const TiledImages& layout, Planes planes, Range tiles, Epil
       unrolled<4>([&](auto pixel) WEFT_INLINE_LAMBDA {
         if (offsets[pixel] == outside) return;
         constexpr size_t j = pixel % 2;
-        Vector value = collect({lines[0][j], lines[1][j], lines[2][j], lines[3][j]})[pixel / 2];
+        const Vector value = collect({lines[0][j], lines[1][j], lines[2][j], lines[3][j]})[pixel / 2];
         witness = hn::Or(witness, value - value);
-        if (epilogue.bias != nullptr) value += chunk.load(epilogue.bias);
-        if (epilogue.addend != nullptr) value += chunk.load(epilogue.addend + offsets[pixel]);
-        chunk.store(epilogue.relu ? relu(value) : value, y + offsets[pixel]);
+        chunk.store(finished(value, epilogue, chunk, offsets[pixel]), y + offsets[pixel]);
       });
     });
   });

@@ -130,6 +130,11 @@ OperatorCases convolution_cases() {
       conv_case("2d_grouped", {2, 6, 7, 6}, {10, 3, 3, 3}, {.stride = 2, .padding = 1, .groups = 2}),
       conv_case("2d_wide_groups", {1, 32, 5, 5}, {32, 16, 3, 3}, {.padding = 1, .groups = 2}),
       conv_case("2d_depthwise", {2, 19, 7, 7}, {19, 1, 3, 3}, {.padding = 1, .groups = 19}, all_floats),
+      conv_case("2d_depthwise_wide", {1, 35, 9, 23}, {35, 1, 5, 3},
+                {.stride = {2, 1}, .padding = {1, 4}, .dilation = {1, 2}, .groups = 35}),
+      conv_case("2d_depthwise_strided", {3, 48, 30, 29}, {48, 1, 3, 3}, {.stride = 2, .padding = 1, .groups = 48}),
+      conv_case("2d_depthwise_mostly_padding", {2, 3, 1, 2}, {3, 1, 3, 4}, {.padding = 5, .groups = 3}),
+      conv_case("3d_depthwise", {2, 4, 4, 3, 9}, {4, 1, 2, 3, 2}, {.padding = {0, 1, 1}, .groups = 4}),
       conv_case("2d_depthwise_doubling", {2, 3, 8, 7}, {6, 1, 3, 3}, {.stride = 2, .groups = 3}),
       conv_case("2d_whole_image", {3, 3, 4, 5}, {7, 3, 4, 5}),
       conv_case("2d_mostly_padding", {2, 3, 2, 1}, {5, 3, 3, 3}, {.padding = 4}),
@@ -163,6 +168,14 @@ OperatorCases convolution_cases() {
        [](const Variables& x) {
          const Variable hidden = relu(conv(x[0], x[1], x[2], {.padding = 1}));
          return relu(conv(hidden, x[1], {.padding = 1}) + x[0]);
+       },
+       products},
+      {"conv_inverted_residual",
+       {{{2, 5, 7, 9}}, {{18, 5, 1, 1}}, {{18, 1, 3, 3}, -0.3, 0.3}, {{18}}, {{18, 18, 3, 3}, -0.1, 0.1}},
+       [](const Variables& x) {
+         const Variable wide = clip(conv(x[0], x[1], x[3]), 0, 6);
+         const Variable mixed = minimum(relu(conv(wide, x[2], x[3], {.padding = 1, .groups = 18}) + wide), 2.5);
+         return clip(conv(mixed, x[4]), 0, 1.5);
        },
        products},
       {"conv_into_concat", block_inputs,
