@@ -59,8 +59,8 @@ Variable interpolate(const Variable& x, int64_t axis, const Variable& positions,
                      const InterpolationOptions& options) {
   expect_domain(x, Domain::floats);
   const auto position = static_cast<int64_t>(normalize_axis(axis, x.rank()));
-  const int64_t count = 2 * filter.radius;
-  const Variable taps = unsqueeze(arange(count) + (1 - filter.radius), 1) + cast(floor(positions), i64);
+  const Dim count = filter.radius * 2;
+  const Variable taps = unsqueeze(arange(count) + (1 - size_value(filter.radius)), 1) + cast(floor(positions), i64);
   const Variable indices = positions_inside(taps, x.dim(axis), Border::edge);
   Variable weights = filter.weight(abs(cast(taps, positions.dtype()) - positions));
   if (options.skips_outside) weights = where(equal(taps, indices), weights, 0);
@@ -70,12 +70,12 @@ Variable interpolate(const Variable& x, int64_t axis, const Variable& positions,
   }
   const Variable wide = widen(x);
   weights = cast(weights, wide.dtype());
-  if (count > most_unrolled_taps) {
+  if (!count.known() || count.value() > most_unrolled_taps) {
     const Variable factors = reshape(weights, joined(weights.dims(), Dims(x.rank() - 1 - position, 1)));
     return cast(sum(gather(wide, indices, axis) * factors, {position}), x.dtype());
   }
   Variable total;
-  for (int64_t tap = 0; tap < count; ++tap) {
+  for (int64_t tap = 0; tap < count.value(); ++tap) {
     const auto row = [&](const Variable& table) { return squeeze(slice(table, 0, tap, tap + 1), 0); };
     const Variable term = gather(wide, row(indices), axis) * along_axis(row(weights), axis, x.rank());
     total = total ? total + term : term;

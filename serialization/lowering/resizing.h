@@ -18,7 +18,7 @@ Variable resize_linear(const Variable& x, int64_t axis, const Dim& size, bool al
 
 // The weight of an element at a distance, which is never negative, from the position that is sampled.
 struct Filter {
-  int64_t radius = 1;  // The weight is 0 from here on.
+  Dim radius = 1;  // The weight is 0 from here on.
   std::function<Variable(const Variable& distance)> weight;
 };
 

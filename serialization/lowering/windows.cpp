@@ -117,14 +117,15 @@ WindowAxis with_same_padding(WindowAxis window, const Dim& length, OddPadding od
 }
 
 WindowAxis with_overhang(const WindowAxis& window, const Dim& length, Rounding rounding) {
-  const Dim room = length + window.before + window.after - window.span();
+  const int64_t span = window.span();
   if (rounding == Rounding::down) return window;
-  Dim last = (room + window.stride - 1) / window.stride;
-  if (rounding == Rounding::up_from_inside) {
-    // At most one window is dropped.
-    last = max_of(last - 1, min_of(last, (length + window.before - 1) / window.stride));
-  }
-  return with_position_count(window, length, last + 1);
+  // Rounding up is rounding down with this much more padding, whatever the length.
+  WindowAxis longer = window;
+  longer.after = window.after + (window.stride - 1);
+  // Padding shorter than the span starts no window. Longer padding loses only its last.
+  if (rounding == Rounding::up_from_inside) longer.after = max_of(window.after - 1, min_of(longer.after, span - 1));
+  if (!length.known()) return longer;
+  return with_position_count(window, length, (length + longer.before + longer.after - span) / window.stride + 1);
 }
 
 Variable convolve(const Variable& x, const Variable& weight, const Variable& bias, const WindowAxes& window,
@@ -178,6 +179,17 @@ Variable pool_max(const Variable& x, const WindowAxes& window, Rounding rounding
   WindowAxes rest = with_overhangs(floats, window, rounding);
   const Variable ready = ready_for_pooling(floats, rest, -HUGE_VAL);
   return cast(max_pool(ready, each(rest, &WindowAxis::size), options_of<PoolOptions>(rest)), x.dtype());
+}
+
+Variable pick_at_maxima(const Variable& values, const Variable& x, const WindowAxes& window, Rounding rounding) {
+  WindowAxes rest = with_overhangs(x, window, rounding);
+  WindowAxes same = rest;
+  // The primitive takes one dtype for both, and float64 holds either.
+  const Variables operands = {channels_last(ready_for_pooling(cast(x, f64), rest, -HUGE_VAL)),
+                              channels_last(ready_for_pooling(cast(values, f64), same, -1))};
+  const Window settings = make_window(each(rest, &WindowAxis::size), options_of<PoolOptions>(rest), 1);
+  const Variable picked = apply(op::pool, operands, settings.attributes().set("kind", std::string("max")));
+  return cast(channels_first(picked), values.dtype());
 }
 
 Variable pool_average(const Variable& x, const WindowAxes& window, Rounding rounding, bool counts_padding) {

@@ -52,6 +52,8 @@ WindowAxis with_overhang(const WindowAxis& window, const Dim& length, Rounding r
 
 // Padding never wins, and a window of nothing else gives the lowest value. Integers of up to 32 bits work too.
 Variable pool_max(const Variable& x, const WindowAxes& window, Rounding rounding = Rounding::down);
+// The integers `values`, of the sizes of `x`, where `x` has the first maximum of each window.
+Variable pick_at_maxima(const Variable& values, const Variable& x, const WindowAxes& window, Rounding rounding);
 // What hangs over the padding never counts.
 Variable pool_average(const Variable& x, const WindowAxes& window, Rounding rounding, bool counts_padding);
 Variable pool_sum(const Variable& x, const WindowAxes& window, Rounding rounding = Rounding::down);
