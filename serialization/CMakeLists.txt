@@ -6,11 +6,11 @@ find_package(ONNX CONFIG REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
-weft_add_layer(serialization FOLDERS arrays lowering onnx onnx/operators weft
+weft_add_layer(serialization FOLDERS arrays cntk lowering onnx onnx/operators weft
                LINK dlpack::dlpack libzip::zip nlohmann_json::nlohmann_json ONNX::onnx ONNX::onnx_proto
                     protobuf::libprotobuf ${XXHASH_LIBRARY})
 
 set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
 file(MAKE_DIRECTORY "${generated}")
-protobuf_generate(TARGET weft_serialization PROTOS weft/model.proto PROTOC_OUT_DIR "${generated}")
+protobuf_generate(TARGET weft_serialization PROTOS cntk/cntk.proto weft/model.proto PROTOC_OUT_DIR "${generated}")
 target_include_directories(weft_serialization SYSTEM PRIVATE "${generated}" "${XXHASH_INCLUDE_DIR}")
