@@ -14,6 +14,7 @@
 #include "weft/models/registry.h"
 #include "weft/serialization/arrays/npy.h"
 #include "weft/tensor/text.h"
+#include "weft/training/config/first_config.h"
 #include "weft/training/runs/model_size.h"
 #include "weft/training/runs/stopwatch.h"
 
@@ -77,6 +78,13 @@ void predict(const Model& model, const Options& options, Printer& printer) {
 
 }  // namespace
 
+void start_config(const Options& options, Printer& printer) {
+  const std::filesystem::path name = std::filesystem::weakly_canonical(std::filesystem::absolute(options.file)).stem();
+  const std::string config = options.target.empty() ? name.string() + ".toml" : options.target;
+  write_first_config(options.file, options.label, config);
+  printer.wrote("config", config);
+}
+
 void train(const Options& options, Printer& printer) {
   const Team team;
   Config config = config_of(options, team.rank() == 0);
@@ -135,7 +143,7 @@ void inspect(const Options& options, Printer& printer) {
 
 void convert(const Options& options, Printer& printer) {
   save(model_of(options), options.target);
-  printer.converted(options.target);
+  printer.wrote("model", options.target);
 }
 
 void devices(const Options& /*options*/, Printer& printer) { printer.listed(list_devices()); }

@@ -18,8 +18,9 @@ class UsageError : public Error {
 };
 
 struct Options {
-  std::string file;    // The config or the model.
-  std::string target;  // Of `convert`.
+  std::string file;    // The config, the model or the data.
+  std::string target;  // Of `convert` and `init`.
+  std::string label;
   std::string device = "auto";
   int threads = 0;
   bool json = false;
@@ -35,6 +36,7 @@ struct Options {
   bool dot = false;
 };
 
+void start_config(const Options& options, Printer& printer);
 void train(const Options& options, Printer& printer);
 void eval(const Options& options, Printer& printer);
 void run(const Options& options, Printer& printer);

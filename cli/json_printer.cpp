@@ -114,7 +114,7 @@ class JsonPrinter final : public Printer {
     print(json);
   }
 
-  void converted(const std::filesystem::path& target) override { print({{"model", target.string()}}); }
+  void wrote(const char* kind, const std::filesystem::path& path) override { print({{kind, path.string()}}); }
 
   void listed(const std::vector<DeviceReport>& devices) override {
     Json list = Json::array();

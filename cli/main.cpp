@@ -96,6 +96,11 @@ class CommandLine {
   }
 
   void add_config_verbs() {
+    CLI::App& starting = add_verb("init", "Write a first config for your data", start_config);
+    starting.add_option("DATA", options_.file, "A CSV, CoNLL or CTF file, or a folder of images")->required();
+    starting.add_option("CONFIG", options_.target, "The file to write; by default DATA's name with .toml, here");
+    starting.add_option("--label", options_.label, "The column or stream to predict")->type_name("NAME");
+
     CLI::App& training = add_verb("train", "Train the model of a config", train);
     training.add_option("CONFIG", options_.file, "A TOML file")->required();
     training.add_flag("--resume", options_.resume, "Go on from the newest checkpoint");

@@ -43,7 +43,8 @@ class Printer {
   virtual void timed_training(const TrainingTiming& result) = 0;
   virtual void timed_model(const Timing& timing, double first_result_ms) = 0;
   virtual void inspected(const Inspection& inspection) = 0;
-  virtual void converted(const std::filesystem::path& target) = 0;
+  // `kind` is "model" or "config".
+  virtual void wrote(const char* kind, const std::filesystem::path& path) = 0;
   virtual void listed(const std::vector<DeviceReport>& devices) = 0;
 };
 

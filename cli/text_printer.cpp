@@ -88,7 +88,7 @@ class TextPrinter final : public Printer {
     if (inspection.plan) print_line("plan\n" + *inspection.plan);
   }
 
-  void converted(const std::filesystem::path& target) override { print_line(text("wrote {}", target)); }
+  void wrote(const char* /*kind*/, const std::filesystem::path& path) override { print_line(text("wrote {}", path)); }
 
   void listed(const std::vector<DeviceReport>& devices) override {
     for (const DeviceReport& report : devices) {

@@ -17,6 +17,7 @@ const std::vector<DataFormat>& data_formats() {
   static const std::vector<DataFormat> formats = {
       ctf_format(),
       conll_format(),
+      csv_format(),
       array_format(),
   };
   return formats;

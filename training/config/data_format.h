@@ -68,6 +68,7 @@ int64_t least_vocabulary(const Setting& data);
 DataFormat array_format();
 DataFormat ctf_format();
 DataFormat conll_format();
+DataFormat csv_format();
 DataFormat strings_format();
 
 }  // namespace weft

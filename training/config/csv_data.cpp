@@ -1,0 +1,260 @@
+// The data of a config that comes as a table. docs/tables.md gives the rules.
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <sstream>
+
+#include "weft/graph/leaves.h"
+#include "weft/tensor/text.h"
+#include "weft/training/config/data_format.h"
+#include "weft/training/config/table_encoder.h"
+#include "weft/training/readers/conll.h"
+#include "weft/training/readers/shuffling.h"
+
+namespace weft {
+namespace {
+
+using Strings = std::vector<std::string>;
+using Rows = std::vector<int64_t>;
+
+constexpr int64_t default_window_bytes = int64_t{1} << 30;
+constexpr int64_t prediction_batch = 1024;
+
+// In the order of Missing.
+const Names missing_names = {"error", "fill", "skip"};
+
+Strings strings_of(const Setting& setting) {
+  if (!setting) return {};
+  Strings strings;
+  for (const Setting& item : setting.is_list() ? setting.items() : std::vector{setting})
+    strings.push_back(item.string());
+  return strings;
+}
+
+std::string saved_or_empty(const Metadata& metadata, std::string_view key) {
+  const auto entry = metadata.find(key);
+  return entry == metadata.end() ? "" : entry->second;
+}
+
+Strings lines_of(const std::string& saved) {
+  Strings lines;
+  std::istringstream stream(saved);
+  for (std::string line; std::getline(stream, line);) lines.push_back(line);
+  return lines;
+}
+
+std::optional<char> letter_of(const Setting& setting) {
+  if (!setting) return std::nullopt;
+  const std::string letter = setting.string();
+  if (letter.size() != 1 || letter.find_first_of("\"\r\n") == 0) setting.reject("expected one character, as in \";\"");
+  return letter[0];
+}
+
+// Columns that have only numbers for names must be where they were in training.
+Table open_table(const std::filesystem::path& path, TableOptions options, const Metadata& saved,
+                 const std::vector<Feature>& features) {
+  for (const Feature& feature : features) options.expected.push_back(feature.name);
+  const std::optional<size_t> unnamed = parse_number<size_t>(saved_or_empty(saved, "csv.unnamed_columns"));
+  if (unnamed) options.has_header = false;
+  if (options.has_header == false) options.expected.clear();
+  Table table(path, options);
+  const size_t count = table.names().size();
+  const bool lacks_last_label = unnamed == count + 1 && saved_or_empty(saved, "csv.label") == text("{}\n", count + 1);
+  if (unnamed && unnamed != count && !lacks_last_label) {
+    fail("{} has {} columns, but the model learned from {} without names; a label's may be empty", path, count,
+         *unnamed);
+  }
+  return table;
+}
+
+std::vector<size_t> columns_of(const Table& table, const Setting& setting) {
+  std::vector<size_t> columns;
+  for (const std::string& name : strings_of(setting))
+    columns.push_back(setting.blame([&] { return table.column(name); }));
+  return columns;
+}
+
+std::vector<Feature> choose_features(const TableEncoder& encoder, const Setting& data) {
+  const Table& table = encoder.table;
+  const std::vector<size_t> ignored = columns_of(table, data["ignore"]);
+  const std::vector<size_t> categorical = columns_of(table, data["categorical"]);
+  std::vector<size_t> columns = columns_of(table, data["features"]);
+  for (size_t column = 0; !data["features"] && column < table.names().size(); ++column) {
+    if (!table.names()[column].empty()) columns.push_back(column);
+  }
+  std::erase_if(columns, [&](size_t column) {
+    return std::ranges::count(ignored, column) + std::ranges::count(encoder.label_columns, column) != 0;
+  });
+  if (columns.empty()) fail("{} has no column left to learn from", table.path());
+
+  const std::vector<ColumnSurvey> surveys = survey_columns(table, columns);
+  std::vector<Feature> features;
+  for (size_t i = 0; i < columns.size(); ++i) {
+    const ColumnSurvey& survey = surveys[i];
+    const bool is_listed = std::ranges::count(categorical, columns[i]) != 0;
+    if (!is_listed && (survey.is_numeric() ? survey.words > 0 : survey.is_mostly_distinct)) {
+      Row row;
+      table.read(survey.first_word, row);
+      table.reject(row, columns[i],
+                   text("{} is no number, {}; list the column in data.categorical or data.ignore if that is meant",
+                        excerpt(row.cells[columns[i]]),
+                        survey.is_numeric() ? "though most cells are" : "and too many cells differ to be categories"));
+    }
+    features.push_back({.name = table.names()[columns[i]], .is_categorical = is_listed || !survey.is_numeric()});
+  }
+  return features;
+}
+
+// Those that have their labels and, if the others are skipped, their features.
+Rows usable_rows(const TableEncoder& encoder) {
+  Rows rows;
+  Row row;
+  for (int64_t index = 0; index < encoder.table.size(); ++index) {
+    encoder.table.read(index, row);
+    bool is_whole = true;
+    for (const size_t column : encoder.label_columns) {
+      if (!is_missing(row.cells[column])) continue;
+      encoder.tolerate(row, column, "is a missing value");
+      is_whole = false;
+    }
+    for (size_t i = 0; encoder.missing == Missing::skip && i < encoder.columns.size(); ++i) {
+      const std::string& cell = row.cells[encoder.columns[i]];
+      if (encoder.features[i].is_categorical ? cell.empty() : is_missing(cell)) is_whole = false;
+    }
+    if (is_whole) rows.push_back(index);
+  }
+  if (rows.empty()) fail("every row of {} lacks its label, or is skipped for a missing value", encoder.table.path());
+  return rows;
+}
+
+// By Welford's method, which keeps its precision where the mean is large.
+void learn_statistics(TableEncoder& encoder, const Rows& rows, bool standardizes) {
+  std::vector<double> counts(encoder.features.size());
+  std::vector<double> squares(counts.size());
+  Row row;
+  for (const int64_t index : rows) {
+    encoder.table.read(index, row);
+    for (size_t i = 0; i < counts.size(); ++i) {
+      Feature& feature = encoder.features[i];
+      const auto value = feature.is_categorical ? std::nullopt : encoder.table.number(row, encoder.columns[i]);
+      if (!value) continue;
+      const double step = *value - feature.fill;
+      feature.fill += step / ++counts[i];
+      squares[i] += step * (*value - feature.fill);
+    }
+  }
+  for (size_t i = 0; standardizes && i < counts.size(); ++i) {
+    encoder.features[i].mean = encoder.features[i].fill;
+    if (squares[i] > 0) encoder.features[i].deviation = std::sqrt(squares[i] / counts[i]);
+  }
+}
+
+std::optional<bool> optional_flag(const Setting& setting) {
+  return setting ? std::optional(setting.flag()) : std::nullopt;
+}
+
+void learn_features(TableEncoder& encoder, const Rows& all, const Rows& chosen, const Setting& data) {
+  learn_statistics(encoder, chosen, data["standardize"].flag_or(true));
+  for (size_t i = 0; i < encoder.features.size(); ++i) {
+    if (!encoder.features[i].is_categorical) continue;
+    encoder.features[i].categories =
+        Categories::of(encoder.table, encoder.columns[i], all, optional_flag(data["merge_spellings"]));
+  }
+}
+
+Categories classes_for(const TableEncoder& encoder, const Rows& rows, const DataRequest& request) {
+  const Setting label = request.data["label"];
+  if (encoder.label_columns.size() != 1)
+    label.reject("classes come from one column; for several numbers, set train.loss");
+  if (const Strings names = label_names(request.saved); !names.empty()) return Categories(names);
+  const size_t column = encoder.label_columns[0];
+  Categories classes = Categories::of(encoder.table, column, rows, optional_flag(request.data["merge_spellings"]));
+  const auto is_measured = [](const std::string& name) {
+    return parse_number<double>(name) && !parse_number<int64_t>(name);
+  };
+  const int64_t count = std::ssize(classes.names());
+  if (are_too_many_categories(count, std::ssize(rows)) &&
+      (2 * count > std::ssize(rows) || std::ranges::any_of(classes.names(), is_measured))) {
+    fail(R"({}: the label {} has {} values in {} rows; to predict a number, set train.loss = "squared_error")",
+         encoder.table.path(), excerpt(encoder.table.names()[column]), count, rows.size());
+  }
+  return classes;
+}
+
+Metadata metadata_of(const TableEncoder& encoder, bool has_header) {
+  Metadata metadata = {{"csv.features", to_text(encoder.features)},
+                       {"csv.missing", std::string(missing_names[static_cast<size_t>(encoder.missing)])}};
+  Strings labels;
+  for (const size_t column : encoder.label_columns) {
+    metadata["csv.label"] += labels.emplace_back(encoder.table.names()[column]) + '\n';
+  }
+  set_label_names(metadata, encoder.classes ? encoder.classes->names() : labels);
+  if (!has_header) metadata["csv.unnamed_columns"] = std::to_string(encoder.table.names().size());
+  return metadata;
+}
+
+Dataset open_csv(const DataRequest& request) {
+  const Setting& data = request.data;
+  if (request.setting.is_table()) request.setting.allow({"path"});
+  if (request.config.batch_tokens) {
+    request.config.settings["train"]["batch_tokens"].reject("this key is for sequences, not for tables");
+  }
+  Strings labels = data["label"] ? strings_of(data["label"]) : lines_of(saved_or_empty(request.saved, "csv.label"));
+  const std::vector<Feature> saved = features_in(saved_or_empty(request.saved, "csv.features"));
+  TableOptions options = {letter_of(data["delimiter"]), {}, optional_flag(data["header"]), labels};
+  if (data["decimal"]) options.decimal_mark = data["decimal"].one_of({".", ","}) == 0 ? '.' : ',';
+  const auto encoder = std::make_shared<TableEncoder>(open_table(request.path, options, request.saved, saved));
+  if (data["missing"]) encoder->missing = static_cast<Missing>(data["missing"].one_of(missing_names));
+
+  if (const auto evident = evident_label(encoder->table); evident && labels.empty()) labels = {*evident};
+  if (labels.empty()) data["label"].reject(text("name the column to predict, one of {}", encoder->table.names()));
+  for (const std::string& name : labels) encoder->label_columns.push_back(encoder->table.column(name));
+  encoder->set_features(saved.empty() ? choose_features(*encoder, data) : saved);
+
+  const Rows all = usable_rows(*encoder);
+  Rows rows = request.chosen(std::ssize(all));
+  for (int64_t& row : rows) row = all[row];
+  if (saved.empty()) learn_features(*encoder, all, rows, data);
+  if (request.config.loss_of("label").takes_classes) encoder->classes = classes_for(*encoder, all, request);
+
+  const int64_t outputs = encoder->classes ? std::ssize(encoder->classes->names()) : std::ssize(labels);
+  const int64_t window_bytes = data["window_bytes"].integer_or(default_window_bytes, 1);
+  return {
+      .setting = request.setting,
+      .reader = reader_of(encoder, rows, request.batch_options(), window_bytes),
+      .inputs = {input("input", {f32, {"batch", encoder->width()}})},
+      .targets = {{input("label", encoder->classes ? Type{i64, {"batch"}} : Type{f32, {"batch", outputs}}), outputs}},
+      .samples = std::ssize(rows),
+      .metadata = metadata_of(*encoder, options.has_header != false),
+      .origin_of = [encoder, rows](int64_t index) { return text("line {}", encoder->table.line_of(rows.at(index))); }};
+}
+
+// No row is skipped, so that each has its prediction.
+Reader open_csv_inputs(const std::filesystem::path& path, const Model& model) {
+  const std::vector<Feature> features = features_in(saved_or_empty(model.metadata, "csv.features"));
+  if (features.empty()) fail("{} is a table, but the model did not learn from one", path);
+  const auto encoder = std::make_shared<TableEncoder>(open_table(path, {}, model.metadata, features));
+  if (saved_or_empty(model.metadata, "csv.missing") != missing_names[0]) encoder->missing = Missing::fill;
+  encoder->set_features(features);
+  return reader_of(encoder, reading_order(encoder->table.size(), std::nullopt),
+                   {.batch_size = prediction_batch, .shuffle = false}, default_window_bytes);
+}
+
+bool is_table(const std::filesystem::path& path) {
+  const std::string extension = lowered(path.extension().string());
+  return extension == ".csv" || extension == ".tsv" || looks_like_table(path);
+}
+
+}  // namespace
+
+DataFormat csv_format() {
+  return {.name = "csv",
+          .keys = {"label", "features", "ignore", "categorical", "missing", "standardize", "header", "delimiter",
+                   "decimal", "merge_spellings", "window_bytes"},
+          .recognizes = is_table,
+          .open = open_csv,
+          .open_inputs = open_csv_inputs};
+}
+
+}  // namespace weft
