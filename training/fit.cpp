@@ -180,7 +180,10 @@ Figures figures_of(const Scores& scores, const std::string& prefix) {
 
 FitResult fit(const Model& model, Trainer& trainer, Reader& reader, const FitOptions& options,
               const RunDescription& description) {
-  return Fitting({model, trainer, reader, options, description}).run();
+  const double first_rate = trainer.rate();
+  FitResult result = Fitting({model, trainer, reader, options, description}).run();
+  trainer.set_rate(first_rate);
+  return result;
 }
 
 FitResult fit(const Model& model, Trainer& trainer, Reader& reader, const FitOptions& options) {

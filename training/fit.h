@@ -66,7 +66,7 @@ struct CheckpointOptions {
 
 struct FitOptions {
   int64_t epochs = 1;
-  // The rate of each step is the trainer's first, times the factors of these three.
+  // The rate of each step is the trainer's, times the factors of these three. The trainer gets its own back at the end.
   Schedule schedule;
   int64_t warm_up_steps = 0;  // Over which a factor rises evenly to 1.
   std::optional<Plateau> plateau;

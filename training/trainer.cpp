@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <span>
 #include <unordered_map>
 #include <utility>
@@ -32,16 +33,17 @@ void check_same_state(const Variables& saved, const Variables& own, const std::f
   }
 }
 
+// Minus infinity is left alone, since an imported mask may be a Parameter.
 template <class Number>
-bool has_nan(const Tensor& numbers) {
-  return std::ranges::any_of(std::span(numbers.data<const Number>(), numbers.size()),
-                             [](Number number) { return std::isnan(number); });
+bool has_overflowed(const Tensor& numbers) {
+  return !std::ranges::all_of(std::span(numbers.data<const Number>(), numbers.size()),
+                              [](Number number) { return number < std::numeric_limits<Number>::infinity(); });
 }
 
-bool holds_nan(const Variable& state) {
+bool has_diverged(const Variable& state) {
   const Tensor value = state.value().to(Device::cpu());
-  if (value.dtype() == f64) return has_nan<double>(value);
-  return is_floating(value.dtype()) && has_nan<float>(value.dtype() == f32 ? value : value.cast(f32));
+  if (value.dtype() == f64) return has_overflowed<double>(value);
+  return is_floating(value.dtype()) && has_overflowed<float>(value.dtype() == f32 ? value : value.cast(f32));
 }
 
 TrainerOptions checked(TrainerOptions options) {
@@ -175,8 +177,9 @@ void Trainer::save_state(const std::filesystem::path& path, Metadata metadata) c
   scores();  // Refuses the state of a run that has diverged.
   for (const Update& update : implementation_->updates()) {
     const bool is_score = std::ranges::count(implementation_->tally.updates(), update.state, &Update::state) > 0;
-    if (is_score || !holds_nan(update.state)) continue;
-    fail("\"{}\" holds NaN after step {}, as after a gradient that is not finite", update.state.name(), step_count());
+    if (is_score || !has_diverged(update.state)) continue;
+    fail("\"{}\" is not finite after step {}; its gradient was not, or the learning rate is too high",
+         update.state.name(), step_count());
   }
   metadata[std::string(steps_key)] = std::to_string(step_count());
   metadata[std::string(pending_key)] = std::to_string(implementation_->pending);

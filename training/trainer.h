@@ -59,7 +59,7 @@ class Trainer {
   Function averaged(const Function& model) const;
 
   // Writes all that later steps depend on, atomically, to a .weft file: the Parameters, the optimizer's state, the
-  // rate, the scores so far and the random counter. State that holds NaN is an error.
+  // rate, the scores so far and the random counter. State that has diverged is an error.
   void save_state(const std::filesystem::path& path, Metadata metadata = {}) const;
   // Restores that, and gives the metadata. The state of another model or optimizer is an error that changes nothing.
   Metadata load_state(const std::filesystem::path& path);

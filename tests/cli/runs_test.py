@@ -20,6 +20,8 @@ from typing import Any
 
 COMMAND = os.environ["WEFT_COMMAND"]
 MPIRUN = os.environ.get("WEFT_MPIRUN", "")
+# The ranks talk through shared memory alone.
+ON_THIS_MACHINE = ["--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1", "--mca", "btl", "self,sm"]
 
 # All that has state: dropout, shuffling, running statistics, accumulation, averages, a plateau and a best epoch.
 BUSY = """
@@ -78,7 +80,7 @@ class RunTest(unittest.TestCase):
         (self.folder / "my.toml").write_text(toml)
 
     def start(self, output: str, *options: str, ranks: int = 1, **keywords: Any) -> subprocess.Popen[str]:
-        launcher = [MPIRUN, "--allow-run-as-root", "--oversubscribe", "-n", str(ranks)] if ranks > 1 else []
+        launcher = [MPIRUN, *ON_THIS_MACHINE, "-n", str(ranks)] if ranks > 1 else []
         words = [COMMAND, "train", "my.toml", "--json", "--device=cpu", "--threads=1", f"--set=output={output}"]
         pipe = subprocess.PIPE
         process = subprocess.Popen(
@@ -223,10 +225,10 @@ class SeveralProcesses(RunTest):
         mlp = 'model = { name = "mlp", hidden = [16] }\ndata.train.synthetic = { samples = 101, shape = [5] }'
         tagger = 'model = { name = "tagger", embedding = 8, width = 8 }\n'
         tagger += 'data.train.strings = { task = "previous", samples = 101 }'
-        for toml, counts in [(mlp, [2, 3]), (tagger, [2, 3])]:
+        for toml in (mlp, tagger):
             self.configure(common + "optimizer = { name = 'sgd', rate = 0.5, momentum = 0.9 }\n" + toml)
             alone = self.train("out")
-            for ranks in counts:
+            for ranks in (2, 3):
                 shared = self.train("out", ranks=ranks)
                 for figure in ("loss", "accuracy", "validation_loss", "steps"):
                     self.assertAlmostEqual(shared[figure], alone[figure], delta=1e-5, msg=f"{ranks} ranks: {toml}")

@@ -255,7 +255,7 @@ TEST(Trainer, SavesNoStateAfterAGradientThatIsNotFinite) {
   const Line line;
   Trainer trainer(sqrt(line.loss), sgd());
   EXPECT_EQ(trainer.step(batch_of({0})).item(), 0);
-  EXPECT_ERROR(trainer.save_state(folder / "state.weft"), R"("weight" holds NaN after step 1)");
+  EXPECT_ERROR(trainer.save_state(folder / "state.weft"), R"("weight" is not finite after step 1)");
   EXPECT_ERROR(trainer.step(batch_of({1})), R"(the Parameter "weight" holds NaN)");
 }
 

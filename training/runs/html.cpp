@@ -93,9 +93,9 @@ std::string escaped(std::string_view words) {
   return result;
 }
 
-std::string chart(std::string_view title, std::vector<Curve> curves) {
+std::string chart(std::string_view title, std::vector<Curve> curves, bool starts_at_zero) {
   double last_step = 0;
-  double least = HUGE_VAL;
+  double least = starts_at_zero ? 0 : HUGE_VAL;
   double most = -HUGE_VAL;
   for (Curve& curve : curves) {
     curve.points = thinned(std::move(curve.points));

@@ -21,7 +21,7 @@ struct Curve {
 };
 
 // A figure with a title and a legend, or nothing if no curve has a point.
-std::string chart(std::string_view title, std::vector<Curve> curves);
+std::string chart(std::string_view title, std::vector<Curve> curves, bool starts_at_zero = false);
 
 // An `img` of float32 [1 or 3, height, width], whose least and greatest values become black and white.
 std::string thumbnail(const Tensor& image);

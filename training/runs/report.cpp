@@ -76,9 +76,9 @@ std::string charts(const Report& report) {
     others += html::chart(name, curves);
   }
   const auto finer = [&](std::string_view title, auto of_point, auto of_epoch) {
-    return html::chart(title,
-                       {report.points.size() > report.epochs.size() ? curve_of("", "train", report.points, of_point)
-                                                                    : curve_of("", "train", report.epochs, of_epoch)});
+    Curve curve = report.points.size() > report.epochs.size() ? curve_of("", "train", report.points, of_point)
+                                                              : curve_of("", "train", report.epochs, of_epoch);
+    return html::chart(title, {std::move(curve)}, true);
   };
   return text("<div class=\"charts\">{}{}{}{}</div>\n", html::chart("loss", losses), others,
               finer("learning rate", &StepPoint::rate, &EpochReport::rate),
