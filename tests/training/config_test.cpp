@@ -221,7 +221,7 @@ TEST_F(Configs, SeveralInputsFeedSeveralHeads) {
     [model]
     before.words = [{ type = "embedding", count = 8, width = 5 }]
     layers = [{ type = "dense", width = 6 }]
-    heads = { kind = [{ type = "dense", width = "classes" }], place = [{ type = "dense", width = "classes" }] })"),
+    outputs = { kind = [{ type = "dense", width = "classes" }], place = [{ type = "dense", width = "classes" }] })"),
                         ready_models());
   EXPECT_EQ(experiment.parameters, 8 * 5 + (3 + 2 * 5 + 1) * 6 + 7 * 4 + 7 * 3);
   experiment.trainer.step(experiment.train.reader.next().value());

@@ -97,6 +97,15 @@ TEST_F(SequenceConfigs, ReadyModelsLearn) {
   }
 }
 
+TEST_F(SequenceConfigs, NoKeyOfAReadyModelIsTakenForAnother) {
+  for (const NamedModel& model : ready_models()) {
+    for (const std::string_view key : model.arguments) {
+      const std::string toml = "model = { name = '" + model.name + "', " + std::string(key) + " = 'wrong' }";
+      EXPECT_ERROR(strings("reverse", toml), "model." + std::string(key) + ": expected");
+    }
+  }
+}
+
 TEST_F(SequenceConfigs, LazyUpdatesLeaveUnusedRowsAlone) {
   for (const bool lazy : {false, true}) {
     folder.write("a.ctf", "0 |w 0:1 |t 1:1\n0 |w 1:1 |t 0:1");

@@ -40,7 +40,7 @@ ModelRequest request_for(const Dataset& data, const Target& target, const Settin
   return {data.inputs, target.labels, table["classes"].integer_or(target.classes, 1), data.vocabulary};
 }
 
-bool adds_layers(const Setting& table) { return table["layers"] || table["heads"]; }
+bool adds_layers(const Setting& table) { return table["layers"] || table["outputs"]; }
 bool is_native(const std::filesystem::path& path) { return is_weft(MappedFile(path).bytes()); }
 
 // The outputs of the targets' names if the model has them all. Or else its first ones, but for those that need more
@@ -110,7 +110,7 @@ Variables apply_file(const std::filesystem::path& path, LoadOptions options, Arg
 }
 
 Variables from_file(const Setting& table, const Arguments& arguments, const Dataset& data) {
-  table.allow({"file", "params", "before", "cut", "layers", "heads", "classes", "freeze"});
+  table.allow({"file", "params", "before", "cut", "layers", "outputs", "classes", "freeze"});
   if (table["classes"] && !adds_layers(table)) table["classes"].reject("this key needs new layers to act on");
   const Setting names = table["cut"];
   const auto trim = [&](const Function& model) {
@@ -161,20 +161,20 @@ Variables with_layers(const Setting& table, Variable x, const Dataset& data) {
     const Layer layers = read_layers(list, request_for(data, data.targets[0], table));
     x = table["file"] ? named("head", layers)(x) : layers(x);
   }
-  const Setting heads = table["heads"];
+  const Setting heads = table["outputs"];
   if (!heads) return {x};
   heads.allow(names_of(labels_of(data)));
   Variables outputs;
   for (const Target& target : data.targets) {
     const std::string& name = target.labels.name();
-    outputs.push_back(named("heads." + name, read_layers(heads[name], request_for(data, target, table)))(x));
+    outputs.push_back(named("head." + name, read_layers(heads[name], request_for(data, target, table)))(x));
   }
   return outputs;
 }
 
 void check_source(const Setting& table, const ModelRegistry& registry) {
   if (static_cast<bool>(table["name"]) != (table["file"] || adds_layers(table))) return;
-  Names keys = {"name", "layers", "file", "params", "before", "cut", "heads", "classes", "freeze"};
+  Names keys = {"name", "layers", "file", "params", "before", "cut", "outputs", "classes", "freeze"};
   for (const NamedModel& model : registry) keys.insert(keys.end(), model.arguments.begin(), model.arguments.end());
   table.allow(keys);
   table.reject(R"(expected either the key "name", or "file", "layers" or both of those)");
@@ -191,7 +191,7 @@ Function function_of(const Dataset& data, const Variables& outputs) {
 Function with_named_outputs(const Dataset& data, Variables outputs) {
   const size_t first = decodes(outputs) ? 1 : 0;
   if (outputs.size() - first != data.targets.size()) {
-    fail("it has {} outputs, but the data has the targets {}; model.heads gives each its layers",
+    fail("it has {} outputs, but the data has the targets {}; model.outputs gives each its layers",
          outputs.size() - first, names_of(labels_of(data)));
   }
   for (size_t i = 0; i < data.targets.size(); ++i) {
@@ -228,7 +228,7 @@ Function load_model_for(const std::filesystem::path& path, const Dataset& data) 
 
 Function build_model(const Setting& table, const Dataset& data, const ModelRegistry& registry) {
   check_source(table, registry);
-  if (!table["name"] && !table["file"]) table.allow({"layers", "before", "heads", "classes", "freeze"});
+  if (!table["name"] && !table["file"]) table.allow({"layers", "before", "outputs", "classes", "freeze"});
   return table.blame([&] {
     const Arguments arguments = prepared_inputs(table, data);
     Variables values;

@@ -1,5 +1,6 @@
 #include "weft/training/runs/experiment.h"
 
+#include <algorithm>
 #include <cmath>
 #include <ranges>
 
@@ -22,10 +23,12 @@ Variables inputs_and_labels(const Dataset& data) {
 }
 
 std::vector<Comparison> comparisons_of(const Config& config, const Function& model, const Dataset& data) {
-  Names names;
-  std::vector<Comparison> comparisons;
-  for (const Target& target : data.targets) names.emplace_back(target.labels.name());
+  Names names(data.targets.size());
+  std::ranges::transform(data.targets, names.begin(),
+                         [](const Target& target) -> auto& { return target.labels.name(); });
   config.settings["targets"].allow(names);
+  std::vector<Comparison> comparisons;
+  comparisons.reserve(names.size());
   for (const Target& target : data.targets) {
     comparisons.emplace_back(config, scored_outputs(model).at(comparisons.size()), target);
   }
