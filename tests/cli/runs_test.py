@@ -14,7 +14,7 @@ import subprocess
 import tempfile
 import time
 import unittest
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -79,22 +79,24 @@ class RunTest(unittest.TestCase):
     def configure(self, toml: str) -> None:
         (self.folder / "my.toml").write_text(toml)
 
-    def start(self, output: str, *options: str, ranks: int = 1, **keywords: Any) -> subprocess.Popen[str]:
+    def start(
+        self, output: str, *options: str, ranks: int = 1, preexec_fn: Callable[[], object] | None = None
+    ) -> subprocess.Popen[str]:
         launcher = [MPIRUN, *ON_THIS_MACHINE, "-n", str(ranks)] if ranks > 1 else []
         words = [COMMAND, "train", "my.toml", "--json", "--device=cpu", "--threads=1", f"--set=output={output}"]
         pipe = subprocess.PIPE
         process = subprocess.Popen(
-            [*launcher, *words, *options], cwd=self.folder, stdout=pipe, stderr=pipe, text=True, **keywords
+            [*launcher, *words, *options], cwd=self.folder, stdout=pipe, stderr=pipe, text=True, preexec_fn=preexec_fn
         )
         self.enterContext(process)
         self.addCleanup(process.terminate)
         return process
 
-    def train(self, output: str, *options: str, ranks: int = 1) -> Any:
+    def train(self, output: str, *options: str, ranks: int = 1) -> dict[str, float]:
         process = self.start(output, *options, ranks=ranks)
         result, errors = process.communicate(timeout=120)
         self.assertEqual(process.returncode, 0, errors)
-        return json.loads(result)
+        return dict(json.loads(result))
 
     def failure(self, process: subprocess.Popen[str], status: int = 1) -> str:
         errors = process.communicate(timeout=120)[1]
