@@ -36,8 +36,9 @@ struct LoadOptions {
   bool with_loss = false;
 };
 
-// Writes the format that the extension names: ".weft". The file appears whole and synced, or an earlier one stays as
-// it was. Its folder must exist. The same model always gives the same bytes.
+// Writes the format that the extension names: ".weft", ".onnx", or for the Parameters alone ".safetensors" or ".npz".
+// The file appears whole and synced, or an earlier one stays as it was. Its folder must exist. The same model always
+// gives the same bytes.
 void save(const Function& function, const std::filesystem::path& path);
 void save(const Model& model, const std::filesystem::path& path);
 

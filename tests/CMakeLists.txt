@@ -27,12 +27,11 @@ endforeach()
 
 find_package(dlpack CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
-target_link_libraries(serialization_test PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+target_link_libraries(serialization_test PRIVATE dlpack::dlpack ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 target_compile_definitions(serialization_test PRIVATE WEFT_SOURCE="${PROJECT_SOURCE_DIR}")
 
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
-target_link_libraries(serialization_test PRIVATE dlpack::dlpack)
 target_link_libraries(training_test PRIVATE ZLIB::ZLIB)
 target_link_libraries(cli_test PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(cli_test PRIVATE WEFT_COMMAND="$<TARGET_FILE:weft_cli>" WEFT_SOURCE="${PROJECT_SOURCE_DIR}")

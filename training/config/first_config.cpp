@@ -161,8 +161,9 @@ void draft_model(const Dataset& data, std::string_view format, Draft& draft) {
     draft.model = text("name = \"{}\"  # A bidirectional LSTM with a label for each {}.\nembedding = 64\nwidth = 128\n",
                        tags ? "tagger" : "sequence_classifier", tags ? "token" : "sequence");
   } else if (!is_floating(x.dtype())) {
-    draft.model = R"(layers = [{ type = "embedding", count = "vocabulary", width = 64 }, { type = "dense", width = "classes" }])"
-                  "\n";
+    draft.model =
+        R"(layers = [{ type = "embedding", count = "vocabulary", width = 64 }, { type = "dense", width = "classes" }])"
+        "\n";
   } else if (x.rank() != 4) {
     draft.model = "name = \"mlp\"\nhidden = [128, 128]\n";
   } else {
