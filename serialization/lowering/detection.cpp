@@ -1,6 +1,6 @@
 #include "weft/serialization/lowering/detection.h"
 
-#include <cmath>
+#include <bit>
 
 #include "weft/graph/gradients.h"
 #include "weft/graph/leaves.h"
@@ -9,28 +9,53 @@
 #include "weft/graph/ops/control.h"
 #include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/reductions.h"
+#include "weft/graph/ops/segmentation.h"
 #include "weft/graph/ops/sources.h"
 #include "weft/serialization/lowering/elementwise.h"
 
 namespace weft::lowering {
 namespace {
 
-// bool [regions, cells, length]: the pixels in each cell along one axis. `first` and `last` are [regions, 1].
-Variable cell_members(const Variable& first, const Variable& last, int64_t cells, const Dim& length) {
-  const Variable size = maximum(last - first + 1, 1) / cells;
-  const Variable index = cast(arange(cells), size.dtype());
-  const Variable pixel = cast(arange(length), size.dtype());
-  return logical_and(pixel >= unsqueeze(floor(index * size) + first, -1),
-                     pixel < unsqueeze(ceil((index + 1) * size) + first, -1));
+// Of a symbolic axis, whose cells may so be up to 511 pixels long.
+constexpr int64_t default_levels = 9;
+
+int64_t level_count(const Dim& length) {
+  const std::optional<int64_t> known = length.known();
+  return known ? std::bit_width(static_cast<uint64_t>(*known | 1)) : default_levels;
 }
 
-// The greatest of `values` [regions or 1, channels, n, length] in each cell: [regions, channels, cells, n]. It is
-// picked by position, so that one pixel gets the gradient.
-Variable greatest_members(const Variable& values, const Variable& members) {
-  const Variable is_member = unsqueeze(unsqueeze(members, 1), 1);
-  const Variable best = argmax(where(is_member, unsqueeze(stop_gradient(values), 3), -HUGE_VAL));
-  return transpose(take_along_axis(values, best));
+// [levels, ...]: at level k, the maximum of the 2^k elements from each along `axis`.
+Variable running_maxima(const Variable& x, int64_t axis) {
+  const Dim& length = x.dim(axis);
+  Variables levels = {x};
+  for (int64_t level = 1; level < level_count(length); ++level) {
+    const Variable ahead = minimum(arange(length) + (int64_t{1} << (level - 1)), size_value(length - 1));
+    levels.push_back(maximum(levels.back(), gather(levels.back(), ahead, axis)));
+  }
+  return stack(levels);
 }
+
+// The cells along one axis, each as two runs of 2^level pixels that together cover it. All are [regions, cells].
+struct Cells {
+  // `first` and `last` are the pixels at the ends of each region, [regions, 1].
+  Cells(const Variable& first, const Variable& last, int64_t count, const Dim& length) {
+    const Variable step = maximum(last - first + 1, 1) / count;
+    const Variable index = cast(arange(count), step.dtype());
+    const auto inside = [&](const Variable& edge) { return clip(cast(edge + first, i64), 0, size_value(length)); };
+    const Variable begin = inside(floor(index * step));
+    const Variable size = inside(ceil((index + 1) * step)) - begin;
+    const int64_t levels = level_count(length);
+    level = sum(cast(unsqueeze(size, -1) >= pow(2, arange(levels) + 1), i64), {-1});
+    level = reshape(provided(flatten(level < levels, 0), flatten(level, 0), "too many pixels are in the region's cell"),
+                    size.dims());
+    is_filled = size > 0;
+    starts = {where(is_filled, begin, 0), where(is_filled, begin + size - pow(2, level), 0)};
+  }
+
+  Variable level;
+  Variable is_filled;
+  Variables starts;
+};
 
 // The intersection over union of boxes whose coordinates broadcast. NaN if neither has an area.
 Variable overlap(const Variables& a, const Variables& b) {
@@ -48,11 +73,24 @@ Variable max_roi_pool(const Variable& x, const Variable& images, const Variable&
   expect_type(corners, {corners.dtype(), {images.dim(0), 4}}, "the regions");
   if (rows < 1 || columns < 1) fail("expected a grid of at least one cell, but got {} by {}", rows, columns);
   const Variables corner = chunk(round_half_away(widen(stop_gradient(corners)) * scale), 4);
-  const Variable in_column = cell_members(corner[0], corner[2], columns, x.dim(3));
-  const Variable in_row = cell_members(corner[1], corner[3], rows, x.dim(2));
-  const Variable pooled = greatest_members(greatest_members(gather(x, images), in_column), in_row);
-  const Variable is_filled = logical_and(max(in_row, {2}, true), unsqueeze(max(in_column, {2}), 1));
-  return where(unsqueeze(is_filled, 1), pooled, 0);
+  const Cells across(corner[0], corner[2], columns, x.dim(3));
+  const Cells down(corner[1], corner[3], rows, x.dim(2));
+
+  // With [column level, row level, image, row, column, channel] at hand, a cell of any size takes four pixels.
+  const Variable maxima = running_maxima(running_maxima(channels_last(x), -3), -2);
+  const Variable pixels = reshape(maxima, {element_count(dims_between(maxima.dims(), 0, 5)), x.dim(1)});
+  const Variable levels = unsqueeze(across.level, 1) * size_value(maxima.dim(1)) + unsqueeze(down.level, 2);
+  const Variable plane = levels * size_value(x.dim(0)) + along_axis(checked_indices(images, x.dim(0)), 0, 3);
+  Variable pooled;
+  for (const Variable& top : down.starts) {
+    const Variable row = (plane * size_value(x.dim(2)) + unsqueeze(top, 2)) * size_value(x.dim(3));
+    for (const Variable& left : across.starts) {
+      const Variable part = gather(pixels, row + unsqueeze(left, 1));
+      pooled = pooled ? maximum(pooled, part) : part;
+    }
+  }
+  const Variable is_filled = logical_and(unsqueeze(down.is_filled, 2), unsqueeze(across.is_filled, 1));
+  return channels_first(where(unsqueeze(is_filled, -1), pooled, 0));
 }
 
 Variable suppress_overlaps(const Variable& corners, const Variable& candidates, const Suppression& options) {

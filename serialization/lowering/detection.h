@@ -11,6 +11,7 @@ namespace weft::lowering {
 // The maximum in each cell of a grid over each region: [regions, channels, rows, columns], and 0 for an empty cell.
 // `x` is [batch, channels, height, width], and the integers `images` [regions] pick from its batch. `corners`
 // [regions, 4] are the first and last pixels, x1, y1, x2, y2, before they are multiplied by `scale` and rounded.
+// Equal maxima share the gradient. On a symbolic axis, a cell of over 511 pixels is an error in the run.
 Variable max_roi_pool(const Variable& x, const Variable& images, const Variable& corners, double scale, int64_t rows,
                       int64_t columns);
 

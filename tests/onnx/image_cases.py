@@ -96,6 +96,7 @@ def samplings() -> Iterator[Case]:
         yield case("RoiAlign", opset, image, regions, images, output_height=2, output_width=3, **options)
     numbered = fed(floats(np.column_stack([images.value, regions.value])), "r", 5)
     yield case("MaxRoiPool", 7, image, numbered, pooled_shape=[2, 3], spatial_scale=0.5)
+    yield case("MaxRoiPool", 7, image, numbered, pooled_shape=[1, 1])
     boxes, scores = between(0, 9, "n", "w", 4), between(0, 1, "n", "s", "w")
     for centred, most, least_score in ((0, 99, 0.3), (1, 3, 0.1), (0, 5, 2.0), (0, 0, 0.0)):
         limits = (integers([most]), floats([0.2]), floats([least_score]))

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "weft/graph/gradients.h"
 #include "weft/graph/leaves.h"
@@ -154,7 +155,8 @@ Variable resized(const Variable& x, const std::vector<Stretch>& stretches, const
   const bool rounds = method.mode != "nearest" && !is_floating(x.dtype());
   Variable y = is_image ? channels_last(x) : x;
   if (method.mode != "nearest") y = rounds ? cast(y, size_of(x.dtype()) < 4 ? f32 : f64) : widen(y);
-  for (const Stretch& stretch : stretches) {
+  // The last pass, which in enlarging is the largest, then moves whole rows.
+  for (const Stretch& stretch : std::views::reverse(stretches)) {
     if (stretch.is_exact && stretch.from == stretch.to && !stretch.crop_start) continue;
     y = stretched(y, place_of(stretch.axis), stretch, method);
   }

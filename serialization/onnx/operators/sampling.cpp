@@ -213,16 +213,28 @@ Variable box_corners(const Variable& boxes, bool are_centred) {
   return concat({minimum(halves[0], halves[1]), maximum(halves[0], halves[1])});
 }
 
+// The positions of the best scores in order, as many for each class as any has above the `threshold`, which may be
+// null.
+Variable best_first(const Variable& scores, const Variable& threshold) {
+  if (!threshold) return argsort(scores, -1, Order::descending);
+  // NaN sorts first, so it takes a place.
+  const Variable counts = sum(cast(logical_not(scores <= threshold), i64), {-1});
+  const Variable ranks = sized_range(reshape(relu(max(counts)), {1}), "candidates");
+  return gather(top_k(scores, ranks.dim(0)).indices, ranks, -1);
+}
+
 Variables lower_non_max_suppression(Call& call) {
   const Variable scores = ranked_input(call, 1, 3, "the scores");
-  const Dim groups = scores.dim(0) * scores.dim(1);
-  const Dim count = scores.dim(2);
   const Variable boxes =
-      box_corners(conformed(call.input(0), {scores.dim(0), count, 4}), call.flag("center_point_box"));
-  const Variable order = argsort(scores, -1, Order::descending);
-  const Variable sorted = take_along_axis(unsqueeze(boxes, 1), unsqueeze(order, -1), 2);
+      box_corners(conformed(call.input(0), {scores.dim(0), scores.dim(2), 4}), call.flag("center_point_box"));
+  const Variable least_score = optional_scalar(call, 4);
+  const Variable order = best_first(scores, least_score);
+  const Dim groups = scores.dim(0) * scores.dim(1);
+  const Dim count = order.dim(2);
+  const Variable firsts = along_axis(arange(scores.dim(0)) * size_value(scores.dim(2)), 0, 3);
+  const Variable sorted = gather(reshape(boxes, {scores.dim(0) * scores.dim(2), 4}), firsts + order);
   const Variable candidates =
-      call.has_input(4) ? take_along_axis(scores, order) > scalar_input(call, 4) : full({boolean, scores.dims()}, 1);
+      least_score ? take_along_axis(scores, order) > least_score : full({boolean, order.dims()}, 1);
   const Variable kept =
       lowering::suppress_overlaps(reshape(sorted, {groups, count, 4}), reshape(candidates, {groups, count}),
                                   {.threshold = call.has_input(3) ? scalar_input(call, 3) : scalar(0),
@@ -238,12 +250,13 @@ Variables lower_non_max_suppression(Call& call) {
 
 constexpr std::string_view volumes_at_most = "Over 3 spatial axes";
 
-const Family family("Sampling and boxes", {{"AffineGrid", lower_affine_grid, 20},
-                                           {"DeformConv", lower_deform_conv, 19, volumes_at_most},
-                                           {"GridSample", lower_grid_sample, 16, volumes_at_most},
-                                           {"MaxRoiPool", lower_max_roi_pool},
-                                           {"NonMaxSuppression", lower_non_max_suppression, 10},
-                                           {"RoiAlign", lower_roi_align, 10}});
+const Family family("Sampling and boxes",
+                    {{"AffineGrid", lower_affine_grid, 20},
+                     {"DeformConv", lower_deform_conv, 19, volumes_at_most},
+                     {"GridSample", lower_grid_sample, 16, volumes_at_most},
+                     {"MaxRoiPool", lower_max_roi_pool, 1, "Cells over 511 pixels long in an image of symbolic size"},
+                     {"NonMaxSuppression", lower_non_max_suppression, 10},
+                     {"RoiAlign", lower_roi_align, 10}});
 
 }  // namespace
 }  // namespace weft::onnx_import
