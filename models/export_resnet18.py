@@ -15,8 +15,11 @@ def main() -> None:
     torch.manual_seed(0)
     model = timm.create_model("resnet18.a1_in1k", pretrained=not arguments.random).eval()
     arguments.path.parent.mkdir(parents=True, exist_ok=True)
+    images = torch.zeros(2, 3, 224, 224)
     # Optimizing would fold each batch normalization into its convolution, and training needs them.
-    torch.onnx.export(model, (torch.zeros(1, 3, 224, 224),), arguments.path, optimize=False, external_data=False)
+    torch.onnx.export(
+        model, (images,), arguments.path, dynamic_shapes=({0: "batch"},), optimize=False, external_data=False
+    )
 
 
 if __name__ == "__main__":
