@@ -10,6 +10,7 @@
 #include "weft/serialization/cntk/format.h"
 #include "weft/serialization/file_errors.h"
 #include "weft/serialization/mapped_file.h"
+#include "weft/serialization/mxnet/format.h"
 #include "weft/serialization/onnx/export/format.h"
 #include "weft/serialization/onnx/format.h"
 #include "weft/serialization/weft/format.h"
@@ -26,6 +27,7 @@ struct Format {
 
 constexpr std::array formats = {
     Format{".weft", is_weft, read_weft, write_weft},
+    Format{".json", is_mxnet, read_mxnet, nullptr},
     Format{"CNTK", is_cntk, read_cntk, nullptr},  // Before ONNX, whose early files start alike.
     Format{".onnx", is_onnx, read_onnx, write_onnx},
     Format{".safetensors", is_safetensors, read_safetensors, write_safetensors},

@@ -35,6 +35,8 @@ find_package(ZLIB REQUIRED)
 target_link_libraries(training_test PRIVATE ZLIB::ZLIB)
 target_link_libraries(cli_test PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(cli_test PRIVATE WEFT_COMMAND="$<TARGET_FILE:weft_cli>" WEFT_SOURCE="${PROJECT_SOURCE_DIR}")
+set_source_files_properties(serialization/mxnet_test.cpp training/images_test.cpp
+                            PROPERTIES COMPILE_DEFINITIONS WEFT_SOURCE="${PROJECT_SOURCE_DIR}")
 add_dependencies(cli_test weft_cli)
 
 find_package(Python3 3.11 COMPONENTS Interpreter)
