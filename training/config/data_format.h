@@ -69,6 +69,7 @@ DataFormat array_format();
 DataFormat ctf_format();
 DataFormat conll_format();
 DataFormat csv_format();
+DataFormat image_format();
 DataFormat strings_format();
 
 }  // namespace weft
