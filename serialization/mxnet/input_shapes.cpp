@@ -76,6 +76,7 @@ class Search {
 
   std::vector<Type> types() const {
     std::vector<Type> types;
+    types.reserve(choices_.size());
     for (size_t i = 0; i < choices_.size(); ++i) {
       types.push_back(type_of(checkpoint_.inputs[i], candidates_[i][choices_[i]]));
     }

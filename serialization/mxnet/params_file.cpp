@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <optional>
 #include <utility>
 
@@ -37,7 +36,7 @@ class Cursor {
   template <class Number>
   Number number() {
     Number value;
-    std::memcpy(&value, bytes(sizeof(value)).data(), sizeof(value));
+    bytes(sizeof(value)).copy(reinterpret_cast<char*>(&value), sizeof(value));
     return value;
   }
 
@@ -191,7 +190,7 @@ NamedTensors read_archive(const MappedFile& file) {
 
 // Of PREFIX-symbol.json, PREFIX.json, PREFIX-NNNN.params and PREFIX.params.
 std::string prefix_of(const std::filesystem::path& path) {
-  const std::string stem = path.stem().string();
+  std::string stem = path.stem().string();
   const size_t dash = stem.rfind('-');
   if (dash == std::string::npos) return stem;
   const std::string_view ending = std::string_view(stem).substr(dash + 1);

@@ -15,11 +15,7 @@ constexpr std::string_view labels_key = "labels";
 const std::vector<DataFormat>& data_formats() {
   // Arrays recognize anything, so they come last.
   static const std::vector<DataFormat> formats = {
-      image_format(),
-      ctf_format(),
-      conll_format(),
-      csv_format(),
-      array_format(),
+      image_format(), ctf_format(), conll_format(), csv_format(), array_format(),
   };
   return formats;
 }

@@ -41,10 +41,10 @@ Dims decoded_shape(Dims from, Integers codes, const ShapeCodes& meaning, bool re
     } else if (codes[i] == meaning.copy_rest) {
       while (cursor < from.size()) to.push_back(take());
     } else if (codes[i] == meaning.merge) {
-      const Dim first = take();
+      const Dim& first = take();
       to.push_back(first * take());
     } else if (codes[i] == meaning.split && i + 2 < codes.size()) {
-      const Dim whole = take();
+      const Dim& whole = take();
       to.push_back(codes[i + 1] == -1 ? whole / codes[i + 2] : codes[i + 1]);
       to.push_back(codes[i + 2] == -1 ? whole / codes[i + 1] : codes[i + 2]);
       i += 2;

@@ -208,7 +208,7 @@ Dim resized_length(const Call& call, int64_t axis) {
   const std::string_view mode =
       call.word("mode", {"size", "like", "odd_scale", "to_even_down", "to_even_up", "to_odd_down", "to_odd_up"});
   const Dim& length = call[0].dim(axis);
-  const Dim even = length / 2 * 2;
+  Dim even = length / 2 * 2;
   const char* scale = axis == 2 ? "scale_height" : "scale_width";
   if (mode == "like") return call[1].dim(axis);
   if (mode == "odd_scale") return scaled_size(even, call.real(scale)) + (length - even);

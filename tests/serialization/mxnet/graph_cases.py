@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 from recording import Symbol, files, mx, normal, record, saved, uniform
@@ -51,7 +52,7 @@ def spelled_out_lstm(clip: tuple[float, float] | None = None, projection: int = 
     rows, out = 4 * WIDTH, projection or WIDTH
     ends = np.cumsum([0, rows * 3, rows * out, projection * WIDTH, rows, rows]).tolist()
     flat = sym.var("w")
-    w, u, p, bw, bu = (flat.slice_axis(0, begin, end) for begin, end in zip(ends, ends[1:], strict=False))
+    w, u, p, bw, bu = (flat.slice_axis(0, begin, end) for begin, end in pairwise(ends))
     h, c, outputs = sym.var("h").squeeze(axis=0), sym.var("c").squeeze(axis=0), []
     for x in sym.var("x").split(STEPS, axis=0, squeeze_axis=True):
         gates = sym.FullyConnected(x, w.reshape((rows, 3)), bw, rows)

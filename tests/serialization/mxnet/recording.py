@@ -104,8 +104,9 @@ def function_of(operator: str) -> Callable[..., Symbol]:
     return getattr(mx.sym._internal if operator.startswith("_") else mx.sym, operator)  # type: ignore[no-any-return]
 
 
-def case(operator: str, *values: Value, trains: bool = True, label: Value = None, **attributes: object) -> None:
-    """One operator on inputs a, b and so on. MXNet adds the weights."""
+def case(operator: str, *values: Value, label: Value = None, **attributes: object) -> None:
+    """One operator on inputs a, b and so on. MXNet adds the weights. `trains=False` records no gradients."""
+    trains = bool(attributes.pop("trains", True))
     inputs = dict(zip("abcde", values, strict=False))
     symbol = function_of(operator)(*map(mx.sym.var, inputs), name="op", **attributes)
     stem = re.sub(r"\W+", "_", f"{operator} {attributes}".replace("-", "m")).strip("_")[:120]
