@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
+import numpy as np
 from operator_case import Array, Case, Fed, between, case, fed, integers, normal, weight
 
 
@@ -79,4 +80,28 @@ def runtime_attentions() -> Iterator[Case]:
     yield case("com.microsoft.GroupQueryAttention", 13, *operands, *padded, **options).refused("padded past")
 
 
-FAMILIES = (recurrences, attentions, runtime_attentions)
+def stateful_layers() -> Iterator[Case]:
+    x, kernel, past = normal("n", 3, "t"), weight(3, 1, 2), normal("n", 3, 2)
+    whole = np.concatenate([past.value, x.value], -1)
+    y = whole[..., :-2] * kernel[..., 0] + whole[..., 2:] * kernel[..., 1]
+    yield case("CausalConvWithState", 29, x, kernel, None, past, dilation=2, outputs=(1, 1)).giving(y, whole[..., -2:])
+
+    q, k, v = (fed(weight("n", "t", 4), "n", "t", 4) for _ in "qkv")
+    decay, beta = between(-1, 0, "n", "t", 1), between(0, 1, "n", "t", 1)
+    state, steps = np.zeros((2, 4, 4), np.float32), []
+    for query, key, value, gate, rate in zip(
+        *(a.value.swapaxes(0, 1)[:, :, None] for a in (q, k, v, decay, beta)), strict=True
+    ):
+        state = state * np.exp(gate)
+        state = state + key.mT * rate * (value - key @ state)
+        steps.append(query @ state / 2)
+    layer = case("LinearAttention", 27, q, k, v, None, decay, beta, q_num_heads=1, kv_num_heads=1, outputs=(1, 1))
+    yield layer.giving(np.concatenate(steps, 1), state[:, None])
+
+    rows, experts, chosen = normal("t", 4), weight(3, 4, 2), between(0, 3, "t", 2, dtype="int64")
+    products = np.einsum("mk,mskn->msn", rows.value, experts[chosen.value])
+    yield case("GroupedMatMul", 29, rows, experts, chosen).giving(products)
+    yield case("SwiGLU", 28, q, v, alpha=2.0).giving(q.value / (1 + np.exp(-2 * q.value)) * v.value)
+
+
+FAMILIES = (recurrences, attentions, runtime_attentions, stateful_layers)

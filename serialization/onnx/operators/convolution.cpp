@@ -98,8 +98,6 @@ Variables lower_causal_conv(Call& call) {
           slice(all, 2, x.dim(2), all.dim(2))};
 }
 
-constexpr std::string_view volumes_at_most = "Over 3 spatial axes";
-
 const Family family("Convolution", {{"CausalConvWithState", lower_causal_conv, 27},
                                     {"Col2Im", lower_col2im, 18},
                                     {"Conv", lower_conv, 1, volumes_at_most},

@@ -8,6 +8,9 @@
 
 namespace weft::onnx_import {
 
+// For the table of operators.
+inline constexpr std::string_view volumes_at_most = "Over 3 spatial axes";
+
 // The sizes of the axes after the batch and the channels.
 Dims spatial_dims(const Variable& x);
 

@@ -17,7 +17,7 @@ Variable negative_log_likelihood(Call& call, const Variable& logs) {
   const Variable labels = where(counts, targets, 0);
   Variable weights = cast(counts, rows.dtype());
   if (call.has_input(2)) weights = weights * gather(widen(conformed(call.input(2), {rows.dim(-1)})), labels);
-  const Variable losses = where(counts, -squeeze(take_along_axis(rows, unsqueeze(labels, -1)), -1), 0) * weights;
+  Variable losses = where(counts, -squeeze(take_along_axis(rows, unsqueeze(labels, -1)), -1), 0) * weights;
   const std::string_view reduction = call.choice("reduction", {"mean", "sum", "none"});
   if (reduction == "none") return losses;
   return reduction == "sum" ? sum(losses) : sum(losses) / sum(weights);

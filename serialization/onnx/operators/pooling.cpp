@@ -97,8 +97,6 @@ Variables lower_max_unpool(Call& call) {
   return {reshape(scatter(full({x.dtype(), {element_count(dims)}}, 0), places, x), dims)};
 }
 
-constexpr std::string_view volumes_at_most = "Over 3 spatial axes";
-
 const Family family("Pooling", {{"AveragePool", lower_average_pool, 1, volumes_at_most},
                                 {"GlobalAveragePool", lower_global_average},
                                 {"GlobalLpPool", lower_global_lp},

@@ -230,7 +230,7 @@ Variables lower_non_max_suppression(Call& call) {
   const Variable least_score = optional_scalar(call, 4);
   const Variable order = best_first(scores, least_score);
   const Dim groups = scores.dim(0) * scores.dim(1);
-  const Dim count = order.dim(2);
+  const Dim& count = order.dim(2);
   const Variable firsts = along_axis(arange(scores.dim(0)) * size_value(scores.dim(2)), 0, 3);
   const Variable sorted = gather(reshape(boxes, {scores.dim(0) * scores.dim(2), 4}), firsts + order);
   const Variable candidates =
@@ -247,8 +247,6 @@ Variables lower_non_max_suppression(Call& call) {
   const Variable classes = size_value(scores.dim(1));
   return {stack({group / classes, remainder(group, classes), gather(flatten(order, 0), places)}, 1)};
 }
-
-constexpr std::string_view volumes_at_most = "Over 3 spatial axes";
 
 const Family family("Sampling and boxes",
                     {{"AffineGrid", lower_affine_grid, 20},
