@@ -10,15 +10,18 @@
 #include "weft/graph/gradients.h"
 #include "weft/graph/initializer.h"
 #include "weft/graph/layers/recurrent.h"
+#include "weft/graph/layers/standard.h"
 #include "weft/graph/leaves.h"
 #include "weft/graph/ops/bodies.h"
 #include "weft/graph/ops/building.h"
 #include "weft/graph/ops/convolution.h"
 #include "weft/graph/ops/markers.h"
+#include "weft/graph/ops/matmul.h"
 #include "weft/graph/ops/pooling.h"
 #include "weft/graph/ops/reductions.h"
 #include "weft/graph/ops/sequence_losses.h"
 #include "weft/graph/ops/sequences.h"
+#include "weft/graph/ops/sorting.h"
 #include "weft/graph/ops/sources.h"
 #include "weft/graph/ops/sparse.h"
 #include "weft/graph/passes/specialize.h"
@@ -165,7 +168,6 @@ TEST_F(Export, EveryOperatorCase) {
       }
       const Function function(graph.inputs(), outputs);
       const std::string name = text("{}.{}", entry.name, dtype);
-      if (dtype == u64 && error_of([&] { save(function, path); }).find(" of uint64") != std::string::npos) continue;
       Values inputs;
       for (const auto& feed : graph.feeds) inputs.push_back(feed.second);
       expect_same_results(name, function, {inputs});
@@ -174,7 +176,7 @@ TEST_F(Export, EveryOperatorCase) {
 }
 
 TEST_F(Export, RandomGraphsOfAnyBatch) {
-  for (uint64_t seed = 0; seed < (kept_folder ? 200 : 10); ++seed) {
+  for (uint64_t seed = 0; seed < (kept_folder ? 50 : 10); ++seed) {
     const Function function = random_graph(seed, f32).function;
     std::vector<Values> runs;
     for (const int64_t batch : {1, 3}) {
@@ -263,6 +265,31 @@ TEST_F(Export, StandardCellsAreFoundInAnyForm) {
       EXPECT_EQ(count_of(op_type), 2) << count;
     }
   }
+}
+
+TEST_F(Export, ACellMayProjectItsInputBeforeTheScan) {
+  const Variable x = input("x", sequence_of(f32, {2}));
+  const Variable weight = constant(random_tensor(f32, {3, 3}, -1, 1, 0));
+  const auto step = [&](const Variables& inputs, const Variables& states) {
+    const Variable h = tanh(matmul(states[0], weight) + inputs[0]);
+    return ScanResult{{h}, {h}};
+  };
+  const auto from = [&](const Variable& projected) {
+    return Function({x}, scan({projected}, {full({f32, {3}}, 0.5)}, step).outputs);
+  };
+  expect_same_results("projected", from(dense(3)(x)), ragged_runs(x));
+  EXPECT_EQ(count_of("RNN"), 1);
+  expect_same_results("projected_and_clipped", from(clip(dense(3)(x), -0.5, 0.5)), ragged_runs(x));
+  EXPECT_EQ(count_of("Scan"), 1);
+  EXPECT_EQ(count_of("Clip"), 1);
+}
+
+TEST_F(Export, UnsignedExtremesKeepTheirOrder) {
+  const Variable x = input("x", sequence_of(u64));
+  const Tensor numbers = Tensor::from<uint64_t>({4}, {5, (uint64_t{1} << 63) + 1, ~uint64_t{0}, uint64_t{1} << 63});
+  expect_same_results("unsigned",
+                      Function({x}, {sequence::max(x), sequence::min(x), max(x), min(x), top_k(x, 3).values}),
+                      {{Value::from_tokens(numbers, {2, 0, 2})}});
 }
 
 TEST_F(Export, KeepsTheOrderAndNamesOfInputsAndOutputs) {

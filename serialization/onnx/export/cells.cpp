@@ -7,11 +7,13 @@
 #include "weft/graph/leaves.h"
 #include "weft/graph/ops/bodies.h"
 #include "weft/graph/ops/building.h"
+#include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/sources.h"
 #include "weft/graph/passes/decompose.h"
 #include "weft/graph/passes/patterns.h"
 #include "weft/graph/passes/share_subexpressions.h"
 #include "weft/graph/primitives.h"
+#include "weft/graph/sequence_primitives.h"
 #include "weft/kernels/reference/reference.h"
 #include "weft/serialization/onnx/export/padding.h"
 #include "weft/serialization/onnx/export/verbatim.h"
@@ -29,12 +31,13 @@ struct Sum {
   Variable state, state_weight;
   Variable bias;
   Variable rest;
+  Variable order;  // If not null, the rows of `x` are taken in this order.
 };
 
 std::optional<Sum> added(Sum a, const Sum& b) {
   if ((a.x && b.x) || (a.state && b.state) || (a.rest && b.rest)) return std::nullopt;
   if (b.bias) a.bias = a.bias ? a.bias + b.bias : b.bias;
-  for (const auto term : {&Sum::x, &Sum::input_weight, &Sum::state, &Sum::state_weight, &Sum::rest}) {
+  for (const auto term : {&Sum::x, &Sum::input_weight, &Sum::state, &Sum::state_weight, &Sum::rest, &Sum::order}) {
     if (b.*term) a.*term = b.*term;
   }
   return a;
@@ -116,6 +119,13 @@ class Matcher {
         return sum;
       }
       if (is_recurrent(x)) return Sum{.rest = x};
+      // The input's product was made before the scan sorted its tokens.
+      if (node.is(op::permute)) {
+        auto sum = sum_of(node.inputs[0], width, depth + 1);
+        if (!sum || !sum->x || sum->order) return std::nullopt;
+        sum->order = node.inputs[1];
+        return sum;
+      }
     }
     if (is_recurrent(x) || (x.rank() == 2 && x.dim(0) != 1)) return std::nullopt;
     return Sum{.bias = broadcast(reshape(x, {-1}), {width})};
@@ -251,7 +261,9 @@ std::optional<StandardCell> cell_of(const Node& scan, const Variables& inputs) {
   const auto first_stacked = results.begin() + std::ssize(states);
   auto cell = Matcher(states, {results.begin(), first_stacked}).match();
   if (!cell) return std::nullopt;
-  const auto has_same_input = [&](const Sum& gate) { return gate.x == cell->gates[0].x; };
+  const auto has_same_input = [&](const Sum& gate) {
+    return gate.x == cell->gates[0].x && gate.order == cell->gates[0].order;
+  };
   const auto is_next_h = [&](const Variable& result) { return result == results[cell->states[0]]; };
   const bool fits =
       std::ranges::all_of(cell->gates, has_same_input) && std::all_of(first_stacked, results.end(), is_next_h);
@@ -269,7 +281,9 @@ std::optional<Variables> as_standard_cell(const Node& node, const Variables& inp
   const Dim& time = padding.dims()[0];
   const Dim& batch = padding.dims()[1];
 
-  Variables operands = joined(Variables{padding.padded(cell->gates[0].x)}, weights_of(*cell));
+  const Sum& gate = cell->gates[0];
+  Variables operands =
+      joined(Variables{padding.padded(gate.order ? gather(gate.x, gate.order) : gate.x)}, weights_of(*cell));
   operands.push_back(padding.mask() ? cast(padding.lengths(), i32) : Variable());
   Types types = {{dtype, {time, 1, batch, width}}};
   for (const size_t place : cell->states) {

@@ -78,9 +78,7 @@ ValueIds Emitter::emit(const Node& node, ValueIds inputs) {
   if (node.is(op::input) || node.is(op::placeholder)) {
     fail("{} is needed, but is not an input of the Function", describe(node));
   }
-
-  const bool is_of_u64 = !node.inputs.empty() && node.inputs[0].dtype() == u64;
-  unsupported_.add(text("{}{}", node.op->name, is_of_u64 ? " of uint64" : ""), describe(node));
+  unsupported_.add(std::string(node.op->name), describe(node));
   return ValueIds(node.types.size());
 }
 

@@ -43,7 +43,8 @@ Variables layer_normalization(const Node& node, const Variables& inputs) {
 Variable reduction(const Node& node, const Variable& x) {
   const ScalarOp kind = reduction_of(node);
   const bool is_extreme = kind == ScalarOp::maximum || kind == ScalarOp::minimum;
-  if (is_extreme && x.dtype() == u64) return {};
+  if (is_extreme && x.dtype() == u64)
+    return with_top_bit_flipped(apply(op::reduce, {with_top_bit_flipped(x)}, node.attributes));
   const std::string_view op_type = kind == ScalarOp::add        ? "ReduceSum"
                                    : kind == ScalarOp::multiply ? "ReduceProd"
                                    : kind == ScalarOp::maximum  ? "ReduceMax"
@@ -88,7 +89,7 @@ Variable scattered(const Variable& updates, const Variable& indices, const Type&
 
 Variable sorted_positions(const Node& node, const Variable& x) {
   const Dims& dims = node.types[0].dims;
-  if (x.dtype() == u64) return {};
+  if (x.dtype() == u64) return apply(op::argsort, {with_top_bit_flipped(x)}, node.attributes);
   return onnx_node("TopK", {x, reshape(size_value(dims[1]), {1})}, {{x.dtype(), dims}, {i64, dims}},
                    {{"largest", node.attributes.integer("descending")}})[1];
 }
@@ -110,6 +111,14 @@ Variable biased_convolution(const Variable& y, const Variable& bias) {
   by_channel[1] = y.dim(1);
   if (bias.rank() > y.rank() || with_rank(bias, y.rank()).dims() != by_channel) return {};
   return apply(verbatim, {y.node().inputs[0], y.node().inputs[1], reshaped(bias, {y.dim(1)})}, y.node().attributes);
+}
+
+// Runtimes fuse a Clip into a convolution.
+Variable clipped(const Variable& raised, const Variable& high) {
+  if (!is_onnx(raised, "Max") || raised.dtype() != f32) return {};
+  const Variable& low = raised.node().inputs[1];
+  const bool is_range = low.rank() == 0 && high.rank() == 0 && literal_of(low) && literal_of(low) < literal_of(high);
+  return is_range ? onnx_value("Clip", {raised.node().inputs[0], low, high}, raised.type()) : Variable();
 }
 
 // Null for a node that stays.
@@ -150,6 +159,7 @@ Graph merged(const Graph& graph) {
     Variable result;
     if (node->is(op::reshape)) result = unmerged_product(inputs[0], node->types[0]);
     if (is_onnx(Variable(node), "Add")) result = biased_convolution(inputs[0], inputs[1]);
+    if (is_onnx(Variable(node), "Min")) result = clipped(inputs[0], inputs[1]);
     return result ? std::optional(Variables{result}) : std::nullopt;
   });
 }
@@ -161,8 +171,13 @@ Variable extreme_value(DType dtype, bool is_greatest) {
   return constant(Tensor::scalar(is_greatest ? HUGE_VAL : -HUGE_VAL).cast(dtype));
 }
 
+Variable with_top_bit_flipped(const Variable& x) {
+  return cast(cast(x, i64) + extreme_value(i64, false), x.dtype() == u64 ? i64 : u64);
+}
+
 Graph lowered(Graph graph) {
-  graph = share_subexpressions(prune_scans(decompose(graph, has_onnx_operator)));
+  const auto keeps_for_cells = [](const Node& node) { return node.is(op::permute) || has_onnx_operator(node); };
+  graph = share_subexpressions(prune_scans(decompose(graph, keeps_for_cells)));
   graph = translated(translated(graph, translate_sequences), translate_images);
   graph =
       fold_constants(decompose(graph, has_onnx_operator), [](const Variables& x) { return reference::evaluate(x); });

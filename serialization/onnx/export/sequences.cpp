@@ -126,6 +126,9 @@ Variable reduced_segments(const Node& node, const Variable& x, const Variable& o
   const Type& type = node.types[0];
   const ScalarOp kind = reduction_of(node);
   if (kind == ScalarOp::add) return scatter_into_zeros(x, owners, 0, type.dims[0]);
+  if (x.dtype() == u64) {
+    return with_top_bit_flipped(apply(op::segment_reduce, {with_top_bit_flipped(x), offsets}, node.attributes));
+  }
   const Variable empty = broadcast(extreme_value(x.dtype(), kind == ScalarOp::minimum), type.dims);
   return onnx_value("ScatterElements", {empty, broadcast(unsqueeze(owners, 1), x.dims()), x}, type,
                     {{"reduction", std::string(kind == ScalarOp::minimum ? "min" : "max")}});
@@ -182,9 +185,7 @@ std::optional<Variables> translate_sequences(const Node& node, const Variables& 
   if (node.is(op::attention)) return padded_attention(node, inputs);
   if (node.is(op::scan)) return padded_scan(node, inputs);
   if (node.is(op::segment_ids)) return Variables{owners_of(inputs[0], node.types[0].dims[0])};
-  if (node.is(op::segment_reduce) && (inputs[0].dtype() != u64 || reduction_of(node) == ScalarOp::add)) {
-    return Variables{reduced_segments(node, inputs[0], inputs[1])};
-  }
+  if (node.is(op::segment_reduce)) return Variables{reduced_segments(node, inputs[0], inputs[1])};
   if (node.is(op::checked)) return Variables{failing_if_negative(inputs[0])};
   return std::nullopt;
 }

@@ -18,5 +18,7 @@ std::optional<Variables> translate_elementwise(const Node& node, const Variables
 
 // The least and the greatest value of a dtype, infinite for floats.
 Variable extreme_value(DType dtype, bool is_greatest);
+// From uint64 to int64 or back, keeping the order. ONNX Runtime sorts and finds extremes only in the second.
+Variable with_top_bit_flipped(const Variable& x);
 
 }  // namespace weft::onnx_export
