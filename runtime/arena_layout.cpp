@@ -67,16 +67,35 @@ class Heap {
   size_t end_ = 0;
 };
 
+// Gives a freed place only to a buffer of the same size. Threads split such buffers alike, so each line of memory stays
+// with one core, where best fit would have the cores take lines from each other's caches.
+class Shelves {
+ public:
+  size_t allocate(size_t bytes) {
+    std::vector<size_t>& free = free_[bytes];
+    if (free.empty()) return std::exchange(end_, std::min(end_ + bytes, max_arena_bytes));
+    const size_t offset = free.back();
+    free.pop_back();
+    return offset;
+  }
+
+  void release(size_t offset, size_t bytes) { free_[bytes].push_back(offset); }
+  size_t end() const { return end_; }
+
+ private:
+  std::map<size_t, std::vector<size_t>> free_;  // By size.
+  size_t end_ = 0;
+};
+
 size_t padded(size_t bytes) {
   return (std::max<size_t>(bytes, 1) + arena_alignment - 1) / arena_alignment * arena_alignment;
 }
 
-}  // namespace
-
-ArenaLayout lay_out_arena(const std::vector<Lifetime>& lifetimes) {
+template <class Allocator>
+ArenaLayout lay_out_with(const std::vector<Lifetime>& lifetimes) {
   using Ending = std::pair<size_t, size_t>;  // The last step, and the buffer.
   std::priority_queue<Ending, std::vector<Ending>, std::greater<>> live;
-  Heap heap;
+  Allocator heap;
   ArenaLayout layout;
   for (const Lifetime& lifetime : lifetimes) {
     for (; !live.empty() && live.top().first < lifetime.first_step; live.pop()) {
@@ -87,6 +106,13 @@ ArenaLayout lay_out_arena(const std::vector<Lifetime>& lifetimes) {
   }
   layout.bytes = heap.end();
   return layout;
+}
+
+}  // namespace
+
+ArenaLayout lay_out_arena(const std::vector<Lifetime>& lifetimes, size_t max_roomy_bytes) {
+  ArenaLayout roomy = lay_out_with<Shelves>(lifetimes);
+  return roomy.bytes <= max_roomy_bytes ? std::move(roomy) : lay_out_with<Heap>(lifetimes);
 }
 
 }  // namespace weft

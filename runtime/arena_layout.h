@@ -21,7 +21,8 @@ struct ArenaLayout {
   size_t bytes = 0;
 };
 
-// Buffers that share a step do not overlap. `lifetimes` are in the order of their first steps.
-ArenaLayout lay_out_arena(const std::vector<Lifetime>& lifetimes);
+// Buffers that share a step do not overlap. `lifetimes` are in the order of their first steps. Up to
+// `max_roomy_bytes`, about a last-level cache, the layout spends memory on keeping each line with one core.
+ArenaLayout lay_out_arena(const std::vector<Lifetime>& lifetimes, size_t max_roomy_bytes = size_t{32} << 20);
 
 }  // namespace weft

@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "weft/kernels/cpu/prefetch.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "weft/kernels/cpu/block_product.cpp"
 #include <hwy/foreach_target.h>
@@ -34,16 +36,27 @@ struct Strip {
   const T* wanted = nullptr;  // A line from here on is fetched in each step.
 };
 
+// The epilogue of a tile whose last vector is not whole.
 template <class T>
-HWY_NOINLINE void finish_partial(const BlockProduct<T>& product, const T* sums, ptrdiff_t at, int64_t column) {
+HWY_NOINLINE void finish_ragged(const BlockProduct<T>& product, const T* sums, std::span<const ptrdiff_t> rows,
+                                int64_t first_column) {
   const hn::ScalableTag<T> d;
-  const auto count = static_cast<size_t>(product.columns - column);
-  const auto& [bias, addend, relu, ceiling] = product.epilogue;
-  auto sum = hn::LoadU(d, sums);
-  if (product.accumulates) sum += hn::LoadN(d, product.c + at, count);
-  if (bias != nullptr) sum += hn::LoadN(d, bias + column, count);
-  if (addend != nullptr) sum += hn::LoadN(d, addend + at, count);
-  hn::StoreN(relu ? rectified(sum, ceiling) : sum, d, product.c + at, count);
+  const auto [bias, addend, relu, ceiling] = product.epilogue;
+  for (const ptrdiff_t row : rows) {
+    for (int64_t column = first_column; column < product.columns; column += lanes_of<T>, sums += lanes_of<T>) {
+      const auto count = static_cast<size_t>(product.columns - column);
+      auto sum = hn::Load(d, sums);
+      if (product.accumulates) sum += hn::LoadN(d, product.c + row + column, count);
+      if (bias != nullptr) sum += hn::LoadN(d, bias + column, count);
+      if (addend != nullptr) sum += hn::LoadN(d, addend + row + column, count);
+      if (relu) sum = rectified(sum, ceiling);
+      if (count < lanes_of<T>) {
+        hn::StoreN(sum, d, product.c + row + column, count);
+      } else {
+        hn::StoreU(sum, d, product.c + row + column);
+      }
+    }
+  }
 }
 
 template <class T, size_t rows, size_t vectors>
@@ -54,13 +67,6 @@ void multiply_tile(const BlockProduct<T>& product, const Strip<T>& strip, const 
   constexpr size_t chains = rows * vectors <= 4 ? 2 : 1;
   std::array<Lanes, chains * rows * vectors> sums;
   unrolled<sums.size()>([&](auto i) WEFT_INLINE_LAMBDA { sums[i] = hn::Zero(d); });
-
-  // The lines of C arrive while the sums are made.
-  if (product.depth >= 64)
-    unrolled<rows>([&](auto row) WEFT_INLINE_LAMBDA {
-      for (size_t at = 0; at < vectors * lanes_of<T>; at += line<T>)
-        __builtin_prefetch(product.c + strip.c[row] + column + at, 1);
-    });
 
   const ptrdiff_t a_step = strip.a_step;
   const ptrdiff_t b_step = product.b_step;
@@ -87,25 +93,34 @@ void multiply_tile(const BlockProduct<T>& product, const Strip<T>& strip, const 
     if (product.depth % 2 != 0) unrolled<1>(step);
   }
 
-  const Epilogue<T> epilogue = product.epilogue;
-  T* const c = product.c;
-  const bool accumulates = product.accumulates;
-  const bool is_ragged = column + static_cast<int64_t>(vectors) * lanes_of<T> > product.columns;
-  alignas(64) std::array<T, rows * lanes_of<T>> ragged;
-  unrolled<rows * vectors>([&](auto i) WEFT_INLINE_LAMBDA {
-    const int64_t first = column + static_cast<int64_t>(i % vectors) * lanes_of<T>;
-    const ptrdiff_t at = strip.c[i / vectors] + first;
-    Lanes sum = sums[i];
-    if constexpr (chains == 2) sum += sums[rows * vectors + i];
-    if (i % vectors == vectors - 1 && is_ragged) return hn::Store(sum, d, &ragged[i / vectors * lanes_of<T>]);
-    if (accumulates) sum += hn::LoadU(d, c + at);
-    if (epilogue.bias != nullptr) sum += hn::LoadU(d, epilogue.bias + first);
-    if (epilogue.addend != nullptr) sum += hn::LoadU(d, epilogue.addend + at);
-    hn::StoreU(epilogue.relu ? rectified(sum, epilogue.ceiling) : sum, d, c + at);
-  });
-  const int64_t last = column + static_cast<int64_t>(vectors - 1) * lanes_of<T>;
-  for (size_t row = 0; is_ragged && row < rows; ++row)
-    finish_partial(product, &ragged[row * lanes_of<T>], strip.c[row] + last, last);
+  const auto for_sums = [&](const auto& body) WEFT_INLINE_LAMBDA {
+    unrolled<rows * vectors>([&](auto i) WEFT_INLINE_LAMBDA {
+      constexpr auto across = static_cast<int64_t>(i % vectors) * lanes_of<T>;
+      body(sums[i], strip.c[i / vectors] + across, across);
+    });
+  };
+  if constexpr (chains == 2)
+    unrolled<rows * vectors>([&](auto i) WEFT_INLINE_LAMBDA { sums[i] += sums[rows * vectors + i]; });
+  if (column + static_cast<int64_t>(vectors) * lanes_of<T> > product.columns) {
+    alignas(64) std::array<T, rows * vectors * lanes_of<T>> ragged;
+    unrolled<rows * vectors>([&](auto i) WEFT_INLINE_LAMBDA { hn::Store(sums[i], d, &ragged[i * lanes_of<T>]); });
+    return finish_ragged(product, ragged.data(), std::span(strip.c).first(rows), column);
+  }
+  const auto add = [&](const T* terms) WEFT_INLINE_LAMBDA {
+    for_sums([&](Lanes& sum, ptrdiff_t at, int64_t) WEFT_INLINE_LAMBDA { sum += hn::LoadU(d, terms + at); });
+  };
+  const Epilogue<T>& epilogue = product.epilogue;
+  T* const c = product.c + column;
+  if (product.accumulates) add(c);
+  if (const T* bias = epilogue.bias) {
+    for_sums([&](Lanes& sum, ptrdiff_t, int64_t across)
+                 WEFT_INLINE_LAMBDA { sum += hn::LoadU(d, bias + column + across); });
+  }
+  if (epilogue.addend != nullptr) add(epilogue.addend + column);
+  if (epilogue.relu) {
+    for_sums([&](Lanes& sum, ptrdiff_t, int64_t) WEFT_INLINE_LAMBDA { sum = rectified(sum, epilogue.ceiling); });
+  }
+  for_sums([&](Lanes& sum, ptrdiff_t at, int64_t) WEFT_INLINE_LAMBDA { hn::StoreU(sum, d, c + at); });
 }
 
 template <class T>
@@ -127,12 +142,37 @@ constexpr auto tile_routines(std::index_sequence<indices...> /*all*/) {
   return std::array{tile_routine<T, indices>()...};
 }
 
+// Asks for the lines of C and of the addend that a tile will need.
+template <class T>
+HWY_INLINE void prefetch_results(const BlockProduct<T>& product, int64_t first_row, int64_t rows, int64_t column) {
+  const int64_t end = std::min(product.columns, column + panel_width<T>);
+  const T* const addend = product.epilogue.addend;
+  for (int64_t row = first_row; row < std::min(first_row + rows, product.rows); ++row) {
+    const ptrdiff_t start = product.c_rows != nullptr ? product.c_rows[row] : row * product.c_row;
+    for (ptrdiff_t at = start + column; at < start + end; at += line<T>) {
+      prefetch_for_writing(product.c + at);
+      if (addend != nullptr) __builtin_prefetch(addend + at);
+    }
+  }
+}
+
+// Long rows are left to the processor.
+template <class T>
+HWY_INLINE void prefetch_factors(const BlockProduct<T>& product, int64_t first_row, int64_t rows) {
+  if (product.a_rows != nullptr || product.a.column != 1 || product.depth > 16 * line<T>) return;
+  for (int64_t row = first_row; row < std::min(first_row + rows, product.rows); ++row) {
+    for (int64_t step = 0; step < product.depth; step += line<T>) __builtin_prefetch(product.a.at(row, step).data);
+  }
+}
+
 template <class T>
 void multiply(const BlockProduct<T>& product) {
   static constexpr auto routines = tile_routines<T>(std::make_index_sequence<max_strip_rows * panel_vectors>());
   const int64_t most = product.columns > panel_width<T> - lanes_of<T> ? wide_strip_rows : max_strip_rows;
 
   const int64_t steps = product.depth * std::ssize(product.stretches);
+  // A deep tile takes long enough for its own lines to arrive. A shallow one asks for those of a later strip.
+  const int64_t lead = steps >= 64 ? 0 : 2 * most;
   Strip<T> strip;
   for (int64_t first = 0, rows = 0; first < product.rows; first += rows) {
     // The last two strips share their rows evenly, since a thin one is slow.
@@ -149,9 +189,11 @@ void multiply(const BlockProduct<T>& product) {
     const bool fetches = product.next_b != nullptr && later_strips * line<T> < panel_width<T>;
     strip.wanted = fetches ? product.next_b + later_strips * steps * line<T> : product.b;
 
+    if (product.is_cold) prefetch_factors(product, first + std::max(lead, rows), rows);
     const T* panel = product.b;
     for (int64_t column = 0; column < product.columns; column += panel_width<T>, panel += product.b_panel) {
       const int64_t vectors = (std::min(product.columns - column, panel_width<T>) + lanes_of<T> - 1) / lanes_of<T>;
+      if (lead == 0 || product.is_cold) prefetch_results(product, first + lead, rows, column);
       routines[(rows - 1) * panel_vectors + vectors - 1](product, strip, panel, column);
       strip.wanted += product.b_panel;
     }

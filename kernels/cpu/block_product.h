@@ -65,6 +65,7 @@ struct BlockProduct {
   const ptrdiff_t* c_rows = nullptr;  // If given, where each row of C starts.
   bool accumulates = false;           // Whether the product is added to C, before the epilogue.
   Epilogue<T> epilogue;
+  bool is_cold = false;  // Whether A and C are unlikely to be in this core's cache.
 };
 
 // The rows that are multiplied together.

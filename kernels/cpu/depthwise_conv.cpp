@@ -9,6 +9,7 @@
 #include "weft/kernels/cpu/depthwise_lines.h"
 #include "weft/kernels/cpu/kernel_table.h"
 #include "weft/kernels/cpu/operators.h"
+#include "weft/kernels/cpu/prefetch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "weft/kernels/cpu/depthwise_conv.cpp"
@@ -28,6 +29,7 @@ HWY_INLINE void convolve_pixels(const DepthwiseLines& lines, const DepthwiseLine
   const ptrdiff_t place_step = lines.dilation * channels;
   const float* const corner = line.x + (lines.source_of(first) + places.begin * lines.dilation) * channels;
   const float* const weights = line.weight + places.begin * channels;
+  const ptrdiff_t ahead = std::max<ptrdiff_t>(channels * ptrdiff_t{count}, 1024);
   const Epilogue<float> epilogue = line.epilogue;
   for_chunks(static_cast<size_t>(channels), [&, rows = line.rows, y = line.y](auto chunk) WEFT_INLINE_LAMBDA {
     std::array<Vector, count> sums;
@@ -44,6 +46,7 @@ HWY_INLINE void convolve_pixels(const DepthwiseLines& lines, const DepthwiseLine
     }
     unrolled<count>([&](auto i) WEFT_INLINE_LAMBDA {
       const ptrdiff_t at = (first + static_cast<ptrdiff_t>(i)) * channels;
+      prefetch_for_writing(y + at + chunk.at + ahead);
       chunk.store(finished(sums[i], epilogue, chunk, at), y + at);
     });
   });

@@ -177,7 +177,8 @@ class DirectConv final : public Kernel {
                           .b_panel = depth * width,
                           .c = arguments.output<T>() + corner,
                           .c_rows = sweep.targets.data() + pixels.begin,
-                          .epilogue = epilogue_.in<T>(arguments).at(corner, column)});
+                          .epilogue = epilogue_.in<T>(arguments).at(corner, column),
+                          .is_cold = true});
     }
   }
 

@@ -97,7 +97,10 @@ class ProductKernel final : public Kernel {
     const int64_t shares = ceil_div(parts_, matrices_);
     int64_t best = std::numeric_limits<int64_t>::max();
     for (int64_t across = 1; across <= std::min(shares, panels()); ++across) {
-      const int64_t cost = (ceil_div(rows_, shares / across) + 16) * (ceil_div(panels(), across) * width_ + 24);
+      const int64_t rows = ceil_div(rows_, shares / across);
+      // With enough rows a packed B arrives while they are multiplied.
+      const int64_t cost =
+          (rows + (is_packed_ && rows >= 8 * wide_strip_rows ? 0 : 16)) * (ceil_div(panels(), across) * width_ + 24);
       if (cost >= best) continue;
       best = cost;
       column_shares_ = across;
@@ -123,7 +126,8 @@ class ProductKernel final : public Kernel {
                             .a = a.at(0, step),
                             .b_step = width_,
                             .c_row = columns_,
-                            .accumulates = step != 0};
+                            .accumulates = step != 0,
+                            .is_cold = true};
       if (!strip_rows_.empty()) pack_strips(block, scratch + packed_elements());
       for (int64_t done = 0; done < blocks; ++done) {
         const Range panels = panels_at(done);

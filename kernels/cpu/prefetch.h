@@ -7,6 +7,15 @@
 
 namespace weft::cpu {
 
+// Also takes the line away from other cores. The compiler's built-in does so only if told that the processor can.
+inline void prefetch_for_writing(const void* address) {
+#ifdef __x86_64__
+  asm volatile("prefetchw (%0)" : : "r"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 // Fetches share `step` of `steps` of a span, which need not be valid memory. Called between pieces of arithmetic, it
 // hides the wait that the first loop over the span would otherwise have.
 inline void prefetch_share(const void* start, size_t bytes, size_t step, size_t steps) {

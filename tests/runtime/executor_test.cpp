@@ -261,17 +261,19 @@ TEST(ArenaLayout, NeverOverlapsLiveBuffers) {
   for (size_t step = 0; lifetimes.size() < 400; step += random() % 2) {
     lifetimes.push_back({random() % 5000, step, step + random() % 12});
   }
-  const ArenaLayout layout = lay_out_arena(lifetimes);
-  for (size_t i = 0; i < lifetimes.size(); ++i) {
-    ASSERT_LE(layout.offsets[i] + lifetimes[i].bytes, layout.bytes);
-    ASSERT_EQ(layout.offsets[i] % arena_alignment, 0);
-    for (size_t j = 0; j < i; ++j) {
-      ASSERT_TRUE(lifetimes[j].last_step < lifetimes[i].first_step ||
-                  layout.offsets[j] + lifetimes[j].bytes <= layout.offsets[i] ||
-                  layout.offsets[i] + lifetimes[i].bytes <= layout.offsets[j]);
+  for (const size_t room : {100'000, 1'000'000}) {
+    const ArenaLayout layout = lay_out_arena(lifetimes, room);
+    for (size_t i = 0; i < lifetimes.size(); ++i) {
+      ASSERT_LE(layout.offsets[i] + lifetimes[i].bytes, layout.bytes);
+      ASSERT_EQ(layout.offsets[i] % arena_alignment, 0);
+      for (size_t j = 0; j < i; ++j) {
+        ASSERT_TRUE(lifetimes[j].last_step < lifetimes[i].first_step ||
+                    layout.offsets[j] + lifetimes[j].bytes <= layout.offsets[i] ||
+                    layout.offsets[i] + lifetimes[i].bytes <= layout.offsets[j]);
+      }
     }
+    EXPECT_LT(layout.bytes, room);
   }
-  EXPECT_LT(layout.bytes, 100'000);
 }
 
 }  // namespace
