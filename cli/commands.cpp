@@ -111,6 +111,9 @@ void eval(const Options& options, Printer& printer) { printer.evaluated(evaluate
 
 void run(const Options& options, Printer& printer) {
   const Model model = model_of(options);
+  if (model.metadata.contains("trainer.steps")) {
+    fail("{} is a checkpoint, not a model; `weft train --resume` goes on from it to model.weft", options.file);
+  }
   if (Predictor::takes_files(model) && std::ranges::any_of(options.inputs, is_data_file)) {
     return predict(model, options, printer);
   }

@@ -62,9 +62,10 @@ class JsonPrinter final : public Printer {
     print(json);
   }
 
-  void evaluated(const Scores& scores) override {
-    Json json = object_of(figures_of(scores, "test_"));
-    json["test_samples"] = scores.samples;
+  void evaluated(const Evaluation& evaluation) override {
+    const auto& [prefix, scores] = evaluation;
+    Json json = object_of(figures_of(scores, prefix));
+    json[prefix + "samples"] = scores.samples;
     print(json);
   }
 

@@ -37,7 +37,7 @@ class Printer {
   virtual ~Printer() = default;
 
   virtual void trained(const RunResult& result) = 0;
-  virtual void evaluated(const Scores& scores) = 0;
+  virtual void evaluated(const Evaluation& evaluation) = 0;
   virtual void ran(const std::vector<RunOutput>& outputs) = 0;
   virtual void predicted(const std::string& file, const Prediction& prediction) = 0;
   virtual void timed_training(const TrainingTiming& result) = 0;

@@ -36,8 +36,9 @@ class TextPrinter final : public Printer {
     print_line(text("wrote {}", result.model));
   }
 
-  void evaluated(const Scores& scores) override {
-    print_line(text("{}  on {} samples", figures_text(figures_of(scores, "test_")), scores.samples));
+  void evaluated(const Evaluation& evaluation) override {
+    const auto& [prefix, scores] = evaluation;
+    print_line(text("{}  on {} samples", figures_text(figures_of(scores, prefix)), scores.samples));
   }
 
   void ran(const std::vector<RunOutput>& outputs) override {

@@ -42,6 +42,38 @@ Variables named_results(const Function& model) {
   return results;
 }
 
+// The factor beside `weight` in its first product with something that the inputs decide.
+Variable factor_beside(const Variable& weight, const Function& model) {
+  std::unordered_set<const Node*> from_weight = {&weight.node()};
+  std::unordered_set<const Node*> from_inputs;
+  for (const auto& node : sorted_nodes(model.outputs())) {
+    const auto first_among = [&](const auto& nodes) {
+      const auto found =
+          std::ranges::find_if(node->inputs, [&](const Variable& x) { return nodes.contains(&x.node()); });
+      return found == node->inputs.end() ? Variable() : *found;
+    };
+    Variable data = first_among(from_inputs);
+    const bool reads_weight = static_cast<bool>(first_among(from_weight));
+    if (data && reads_weight && node->is(op::matmul)) return data;
+    if (data || node->is(op::input)) from_inputs.insert(node.get());
+    if (!data && reads_weight) from_weight.insert(node.get());
+  }
+  fail("a model can be cut before the weight of a dense layer, but \"{}\" is none", weight.name());
+}
+
+Variable cut_point(const std::string& name, const Function& model) {
+  const Variables results = named_results(model);
+  const Variables found = model.find_all(name);
+  const auto count = std::ranges::count(results, name, &Variable::name);
+  if (count == 1) return *std::ranges::find(results, name, &Variable::name);
+  if (found.size() == 1) return factor_beside(found[0], model);
+  if (found.size() > 1) fail("the model has {} values named \"{}\"", found.size(), name);
+  const Variables weights = model.trainable_parameters();
+  const auto last = std::find_if(weights.rbegin(), weights.rend(), [](const Variable& x) { return x.rank() == 2; });
+  fail("the model has no value named \"{}\"; {}{}", name, suggestions(name, results),
+       last == weights.rend() ? "" : text("\n  \"{}\", a weight, to cut before its layer", last->name()));
+}
+
 // Whether the markers on top of `x` set one of `states`.
 bool updates_any(Variable x, const std::unordered_set<Variable>& states) {
   for (; x.node().is(op::with_update); x = Variable(x.node().inputs[0])) {
@@ -69,14 +101,8 @@ Variables matching(const Variables& parameters, const std::vector<std::string>& 
 }
 
 Function cut(const Function& model, const std::vector<std::string>& names) {
-  const Variables candidates = named_results(model);
-  Variables outputs;
-  for (const std::string& name : names) {
-    const auto count = std::ranges::count(candidates, name, &Variable::name);
-    if (count == 0) fail("the model has no value named \"{}\"; {}", name, suggestions(name, candidates));
-    if (count > 1) fail("the model has {} values named \"{}\"", count, name);
-    outputs.push_back(*std::ranges::find(candidates, name, &Variable::name));
-  }
+  Variables outputs(names.size());
+  std::ranges::transform(names, outputs.begin(), [&](const std::string& name) { return cut_point(name, model); });
   return needing_only(model.inputs(), outputs);
 }
 

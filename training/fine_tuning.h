@@ -9,8 +9,9 @@
 
 namespace weft {
 
-// The model up to the variables of those names, which become its outputs. Inputs that they do not need are dropped. An
-// unknown name is an error that lists the last names of the model.
+// The model up to the variables of those names, which become its outputs. The name of a dense layer's weight stands for
+// that layer's input. Inputs that they do not need are dropped. An unknown name is an error that lists the last names
+// of the model.
 Function cut(const Function& model, const std::vector<std::string>& names);
 
 // The model with Constants for the Parameters that match a pattern, such as "layer1.*". A batch normalization whose

@@ -3,17 +3,28 @@
 #include <algorithm>
 
 #include "weft/tensor/text.h"
-#include "weft/training/runs/checkpoints.h"
 #include "weft/training/runs/fitting.h"
 #include "weft/training/runs/run_files.h"
 
 namespace weft {
 namespace {
 
-std::vector<Tensor> values_of(const Function& model) {
-  std::vector<Tensor> values;
-  for (const Variable& parameter : model.parameters()) values.push_back(parameter.value());
-  return values;
+std::string bytes_of(const Variables& parameters) {
+  std::string bytes;
+  for (const Variable& parameter : parameters) {
+    const Tensor value = parameter.value().to(Device::cpu());
+    bytes.append(reinterpret_cast<const char*>(value.bytes()), value.byte_size());
+  }
+  return bytes;
+}
+
+void set_from_bytes(const Variables& parameters, std::string_view bytes) {
+  for (const Variable& parameter : parameters) {
+    const Tensor value = Tensor::empty(parameter.dtype(), parameter.value().shape());
+    if (bytes.size() < value.byte_size()) fail("the checkpoint's best epoch is of a smaller model");
+    bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(value.mutable_bytes()), value.byte_size()));
+    parameter.set_value(value);
+  }
 }
 
 // Where the reader cannot say, the first epoch is counted, and stands for all.
@@ -48,7 +59,8 @@ class Fitting : RunState {
     if (leads_ && !options.folder.empty()) files_.emplace(static_cast<const RunState&>(*this));
     const std::filesystem::path checkpoint = from_leader(files_ ? files_->prepare().string() : "");
     if (!checkpoint.empty()) resume(checkpoint);
-    values_of(model.function);  // A saved Parameter that has not been used yet would have other bytes.
+    // A saved Parameter that has not been used yet would have other bytes.
+    for (const Variable& parameter : model.function.parameters()) parameter.value();
     if (files_) files_->start();
   }
 
@@ -63,8 +75,7 @@ class Fitting : RunState {
       note(text("stopped early: {} has not improved since epoch {}", options.watch.figure, epochs[best()].epoch));
     }
     if (goes_back) {
-      const Variables parameters = model.function.parameters();
-      for (size_t i = 0; i < parameters.size(); ++i) parameters[i].set_value(best_values_.at(i));
+      set_from_bytes(model.function.parameters(), past.best_bytes);
       if (leads_) note(text("keeping the model of epoch {}, which has the best {}", model_epoch, options.watch.figure));
     }
     if (files_) files_->finish(model_epoch);
@@ -73,16 +84,20 @@ class Fitting : RunState {
 
  private:
   std::string from_leader(const std::string& bytes) const { return team_ ? team_->broadcast(bytes) : bytes; }
-  size_t best() const { return best_of(watched(epochs, options.watch)); }
+
+  // The first of equals.
+  size_t best() const {
+    const std::vector<double> figures = watched(epochs, options.watch);
+    return std::ranges::min_element(figures) - figures.begin();
+  }
 
   bool is_out_of_patience() const {
     return options.patience && !epochs.empty() && static_cast<int64_t>(epochs.size() - 1 - best()) >= *options.patience;
   }
 
   void resume(const std::filesystem::path& checkpoint) {
-    epoch_lines = restore_checkpoint(checkpoint, trainer, reader, options);
-    epochs = epochs_in(epoch_lines);
-    if (options.keep_best && !epochs.empty()) best_values_ = values_of(load(options.folder / run_file::best));
+    past = restore_checkpoint(checkpoint, trainer, reader, options);
+    epochs = epochs_in(past.epoch_lines);
     if (leads_) note(text("resuming from {}", checkpoint));
   }
 
@@ -95,7 +110,9 @@ class Fitting : RunState {
     const Callbacks& callbacks = options.callbacks;
     if (files_) files_->start_epoch();
     Stopwatch since_progress;
+    ReaderPosition position = reader.position();
     for (const Batch& batch : reader) {
+      position = reader.position();
       trainer.set_rate(rate * factor_for_this_batch());
       trainer.step(batch);
       if (callbacks.on_step) callbacks.on_step(trainer);
@@ -109,7 +126,7 @@ class Fitting : RunState {
       return false;
     }
     trainer.apply_accumulated();
-    end_epoch(stretch);
+    end_epoch(stretch, position);
     return true;
   }
 
@@ -143,7 +160,8 @@ class Fitting : RunState {
     return report;
   }
 
-  void end_epoch(const Stretch& stretch) {
+  // Through a line of JSON, so that every process, and every resumed run, decides by the same numbers.
+  std::string score_epoch(const Stretch& stretch) const {
     const Scores scores = trainer.scores();
     EpochReport report = {.epoch = reader.position().epoch,
                           .steps = trainer.step_count(),
@@ -151,13 +169,26 @@ class Fitting : RunState {
                           .rate = trainer.rate(),
                           .samples_per_second = stretch.samples_per_second(scores),
                           .seconds = stretch.stopwatch.seconds()};
-    if (leads_ && options.evaluate) std::ranges::move(options.evaluate(), std::back_inserter(report.figures));
-    // Through its line, so that every process, and every resumed run, decides by the same numbers.
-    const std::string line = from_leader(to_json_line(report));
-    epoch_lines += line;
+    if (!leads_) return from_leader("");
+    if (options.evaluate) std::ranges::move(options.evaluate(), std::back_inserter(report.figures));
+    if (options.keep_best || options.patience || options.plateau) watched({report}, options.watch);
+    return from_leader(to_json_line(report));
+  }
+
+  void end_epoch(const Stretch& stretch, const ReaderPosition& after_last_batch) {
+    std::string line;
+    try {
+      line = score_epoch(stretch);
+    } catch (const std::exception&) {
+      // The steps were sound, and a resumed run need only score them again.
+      reader.seek(after_last_batch);
+      if (files_) files_->checkpoint();
+      throw;
+    }
+    past.epoch_lines += line;
     epochs.push_back(epochs_in(line).at(0));
     const bool is_new_best = options.keep_best && best() + 1 == epochs.size();
-    if (is_new_best) best_values_ = values_of(model.function);
+    if (is_new_best) past.best_bytes = bytes_of(model.function.parameters());
     if (files_) files_->epoch_done(is_new_best);
     if (leads_ && options.callbacks.on_epoch) options.callbacks.on_epoch(epochs.back());
   }
@@ -167,7 +198,6 @@ class Fitting : RunState {
   double first_rate_ = trainer.rate();
   int64_t batches_ = 1;  // In an epoch, for the schedule.
   std::optional<RunFiles> files_;
-  std::vector<Tensor> best_values_;
 };
 
 }  // namespace

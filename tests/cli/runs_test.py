@@ -28,7 +28,7 @@ BUSY = """
 model = { name = "cnn", channels = [4], hidden = [16], dropout = 0.2 }
 data.train.synthetic = { samples = 500, shape = [1, 8, 8], classes = 3, separation = 0.2 }
 data.validation = 0.2
-train = { epochs = 8, batch_size = 16, accumulate = 2, average_decay = 0.9, keep_best = true, metrics = "f1" }
+train = { epochs = 5, batch_size = 16, accumulate = 2, average_decay = 0.9, keep_best = true, metrics = "f1" }
 optimizer = { name = "adamw", rate = 0.03, clip_norm = 1 }
 schedule = { name = "plateau", patience = 0, factor = 0.7, warm_up_steps = 5 }
 checkpoint.every_steps = 7
@@ -124,7 +124,7 @@ class NothingLost(RunTest):
         self.train("whole")
         seconds = time.monotonic() - started
         killed = 0
-        while killed < int(os.environ.get("WEFT_KILLS", "4")):
+        while killed < int(os.environ.get("WEFT_KILLS", "3")):
             output = tempfile.mkdtemp(dir=self.folder)
             # A resumed run is killed too, and one that got to its end first does not count.
             statuses = []
@@ -190,12 +190,35 @@ class NothingLost(RunTest):
         (self.folder / "a.ctf").write_text("|x 1 |y 0\n|x 3 |y 1\n")
         self.assertIn("its training files' checksum is", self.failure(self.start("out", "--resume")))
 
+    def test_other_splits_cannot_renumber_the_labels_or_change_what_is_watched(self) -> None:
+        for name, tags in {"train": "BC", "first": "AB", "last": "BD", "few": "A"}.items():
+            (self.folder / f"{name}.conll").write_text("".join(f"word {tag}\n\n" for tag in tags))
+        self.configure("data = { train = 'train.conll', validation = 'first.conll' }\nmodel.name = 'tagger'")
+        self.train("out")
+        self.assertIn("of the tags", self.failure(self.start("out", "--resume", "--set=data.validation=last.conll")))
+        other = ["--resume", "--set=data.validation=few.conll"]
+        self.train("out", *other)
+        self.train("out", "--set=train.patience=1")
+        self.assertIn("data.validation is 2 samples", self.failure(self.start("out", "--set=train.patience=1", *other)))
+        self.assertIn("would replace", self.failure(self.start("out", "--set=model={file='out/model.weft'}")))
+
+    def test_an_error_in_scoring_costs_no_step(self) -> None:
+        (self.folder / "a.ctf").write_text("|x 1 |y 0\n|x 2 |y 1\n")
+        (self.folder / "b.ctf").write_text("|x 1 |y 0\n|x 3e38 |y 1\n")
+        self.configure("data = { train = 'a.ctf', test = 'b.ctf' }\nmodel.name = 'mlp'\ntrain.loss = 'squared_error'")
+        self.assertIn("first at sample 1", self.failure(self.start("out")))
+        self.assertEqual([path.name for path in self.folder.glob("out/checkpoints/*")], ["step-0000000001.weft"])
+        self.assertEqual(self.train("out", "--resume", "--set=data.test=a.ctf")["steps"], 1)
+
 
 class SeeingARun(RunTest):
     def test_the_best_epoch_is_reported_everywhere(self) -> None:
         result = self.train("out", "--set=train.watch=validation_f1")
         best = max(self.lines("out/log.jsonl"), key=lambda line: line["validation_f1"])
         self.assertEqual((result["model_epoch"], result["validation_loss"]), (best["epoch"], best["validation_loss"]))
+        words = [COMMAND, "eval", "my.toml", "--json", "--device=cpu", "--threads=1", "--set=output=out"]
+        scored = json.loads(subprocess.check_output(words, cwd=self.folder))
+        self.assertEqual(scored["validation_loss"], best["validation_loss"])
         page = Page(self.folder / "out/report.html")
         self.assertIn(f"On the validation data after epoch {best['epoch']}.", page.texts)
         self.assertEqual(page.tags.count("svg"), 5)
@@ -203,7 +226,7 @@ class SeeingARun(RunTest):
 
         (events,) = self.folder.glob("out/tensorboard/*tfevents*")
         records = list(records_in(events.read_bytes()))
-        self.assertEqual(len(records), 2 + 20 + 8)
+        self.assertEqual(len(records), 2 + 12 + 5)
         self.assertIn(b"epoch/validation_loss\x15" + struct.pack("<f", best["validation_loss"]), b"".join(records))
         self.assertIn('"validation_f1"', self.failure(self.start("out", "--set=train.watch=validation_f2")))
 

@@ -159,6 +159,8 @@ TEST_F(Configs, ASavedModelIsCutGivenAHeadAndFrozen) {
   EXPECT_TRUE(experiment.model.find("1.weight").is_trainable());
   EXPECT_EQ(experiment.model.find("head.0.weight").dims(), (Dims{4, 3}));
 
+  EXPECT_EQ(model(toml, {"model.cut=3.weight"}).find("head.0.weight").dims(), (Dims{4, 3}));
+  EXPECT_ERROR(model(toml, {"model.cut=0.weight"}), "before the weight of a dense layer");
   EXPECT_ERROR(model(toml, {"model.cut=feature"}), R"(model.cut: the model has no value named "feature"; the nearest)");
   EXPECT_ERROR(model(toml, {"model.freeze=2.*"}), R"(model.freeze: no Parameter matches "2.*")");
   EXPECT_ERROR(model(toml, {"model.freeze=*"}), "leaves no Parameter to train");
@@ -188,6 +190,8 @@ TEST_F(Configs, ClassWeightsAndSmoothingShapeTheTrainingLoss) {
   EXPECT_NEAR(loss_with("train.class_weights=[6, 0]"), 2 * wrong, 1e-6);
   EXPECT_NEAR(loss_with("train.class_weights=balanced"), (wrong + right) / 2, 1e-6);
   EXPECT_NEAR(loss_with("train.label_smoothing=0.3"), 0.7 * (wrong + 2 * right) / 3 + 0.3 * (wrong + right) / 2, 1e-6);
+  EXPECT_NEAR(loss_with("targets.label={weight=3, class_weights=[6, 0]}"), 6 * wrong, 1e-5);
+  EXPECT_EQ(read("train.metrics = 'f1'\ntargets.label.weight = 2").key_of("label", "metrics").string(), "f1");
   EXPECT_ERROR(loss_with("train.class_weights=[1]"), "expected 2 weights, but got 1");
   EXPECT_ERROR(loss_with("train.metrics=rmse"), R"(train.metrics: unknown name "rmse")");
 }

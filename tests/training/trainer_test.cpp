@@ -163,19 +163,21 @@ TEST(Fit, MultipliesWarmUpScheduleAndPlateau) {
 
 TEST(Fit, StopsEarlyWithTheBestModelAcrossAnInterruption) {
   const TemporaryFolder folder;
-  const std::vector<double> scores = {NAN, 3, 2, 3, 9};
+  const std::vector<double> scores = {1, 3, 2, 3, 9};
   FitOptions options = {
       .epochs = 5, .watch = {"score", true}, .patience = 2, .keep_best = true, .folder = folder.path()};
   Descent first;
   options.callbacks.should_interrupt = [&] { return first.rates.size() == 5; };
   EXPECT_EQ(first.run(options, scores).model_epoch, 0);
   EXPECT_FALSE(std::filesystem::exists(folder / "model.weft"));
+  EXPECT_TRUE(std::filesystem::remove(folder / "best.weft"));
 
   options.callbacks = {};
   options.resume = true;
+  EXPECT_ERROR(Descent().run(options, {1, 3, NAN}), "score is nan after epoch 3");
   Descent second;
   const FitResult result = second.run(options, scores);
-  EXPECT_EQ(second.rates.size(), 3U);
+  EXPECT_EQ(second.rates.size(), 2U);
   EXPECT_EQ(result.epochs.size(), 4U);
   EXPECT_EQ(result.model_epoch, 2);
   EXPECT_EQ(second.weight.value().item(), -3);

@@ -67,13 +67,13 @@ ExecutorOptions read_execution(const Setting& table, uint64_t seed) {
 // Weights take their seeds from index 0 up, so these count down from the top.
 uint64_t Config::seed_for(SeedUse use) const { return derive_seed(seed, ~static_cast<uint64_t>(use)); }
 
-Setting Config::table_of(std::string_view target) const {
-  const Setting own = settings["targets"][target];
-  return own ? own : settings["train"];
+Setting Config::key_of(std::string_view target, std::string_view key) const {
+  const Setting own = settings["targets"][target][key];
+  return own ? own : settings["train"][key];
 }
 
 Loss Config::loss_of(std::string_view target) const {
-  const Setting name = table_of(target)["loss"];
+  const Setting name = key_of(target, "loss");
   return name ? name.choose(losses) : loss;
 }
 

@@ -39,8 +39,8 @@ struct Config {
   Device device;  // This, `executor.threads` and `team` are the caller's to choose.
   const Team* team = nullptr;
 
-  // The table that has that target's loss and metrics: its own, or else `train`.
-  Setting table_of(std::string_view target) const;
+  // From that target's own table, or else from `train`.
+  Setting key_of(std::string_view target, std::string_view key) const;
   Loss loss_of(std::string_view target) const;
   uint64_t seed_for(SeedUse use) const;
 };

@@ -54,9 +54,7 @@ Variable before_sigmoid(const Variable& output) {
 }
 
 Comparison::Comparison(const Config& config, const Variable& output, const Target& target)
-    : table_(config.table_of(target.labels.name())),
-      loss_(config.loss_of(target.labels.name())),
-      labels_(target.labels) {
+    : config_(config), loss_(config.loss_of(target.labels.name())), labels_(target.labels) {
   Dims expected = labels_.dims();
   output_ = with_rank(output, expected.size() + (has_classes() ? 1 : 0));
   if (has_classes()) {
@@ -73,30 +71,29 @@ Comparison::Comparison(const Config& config, const Variable& output, const Targe
   }
   output_ = cast(is_binary(loss_) ? before_sigmoid(output_) : output_, labels_.dtype());
   for (const std::string_view key : {"label_smoothing", "class_weights"}) {
-    if (table_[key]) table_[key].reject(text("this key is for cross_entropy, not for {}", loss_.name));
+    if (setting(key)) setting(key).reject(text("this key is for cross_entropy, not for {}", loss_.name));
   }
 }
 
 Variable Comparison::training_losses(Reader& train) const {
-  const Setting smoothing = table_["label_smoothing"];
+  const Setting smoothing = setting("label_smoothing");
   Variable losses =
       smoothing ? cross_entropy(output_, labels_, {.label_smoothing = smoothing.real(0, 1)}) : plain_losses();
-  if (!table_["class_weights"]) return losses;
+  if (!setting("class_weights")) return losses;
   const std::vector<double> weights = class_weights(train);
   return losses * gather(constant(Tensor::from({std::ssize(weights)}, weights).cast(losses.dtype())), labels_);
 }
 
 std::vector<double> Comparison::class_weights(Reader& train) const {
-  const Setting setting = table_["class_weights"];
+  const Setting given = setting("class_weights");
   const int64_t classes = output_.dim(-1).value();
   std::vector<double> weights;
-  if (!setting.is_string()) {
-    for (const Setting& item : setting.items()) weights.push_back(item.real(0));
-    if (std::ssize(weights) != classes)
-      setting.reject(text("expected {} weights, but got {}", classes, weights.size()));
+  if (!given.is_string()) {
+    for (const Setting& item : given.items()) weights.push_back(item.real(0));
+    if (std::ssize(weights) != classes) given.reject(text("expected {} weights, but got {}", classes, weights.size()));
     return weights;
   }
-  setting.one_of({"balanced"});
+  given.one_of({"balanced"});
   weights.resize(classes);
   for (const Batch& batch : train) {
     for (const int64_t label : batch.at(labels_.name()).data().to_vector<int64_t>()) ++weights.at(label);
@@ -112,7 +109,7 @@ std::map<std::string, Metric, std::less<>> Comparison::metrics() const {
   std::map<std::string, Metric, std::less<>> metrics;
   if (has_classes()) metrics["accuracy"] = is_correct(output_, labels_);
   if (is_binary(loss_)) metrics["accuracy"] = equal(output_ > 0, labels_ > 0.5);
-  const Setting list = table_["metrics"];
+  const Setting list = setting("metrics");
   if (!list) return metrics;
   for (const Setting& name : list.is_list() ? list.items() : std::vector{list}) {
     if (!metrics.contains(name.string())) metrics[name.string()] = name.blame([&] { return metric(name); });

@@ -26,7 +26,7 @@ class Comparison {
   bool has_classes() const { return loss_.takes_classes; }
 
   // The target's share in the loss of the whole model.
-  double weight() const { return table_["weight"] ? table_["weight"].real(0) : 1; }
+  double weight() const { return setting("weight") ? setting("weight").real(0) : 1; }
   // For each label.
   Variable plain_losses() const { return loss_.per_sample(output_, labels_); }
   // The same with any label smoothing and class weights. Balancing those reads an epoch of `train`.
@@ -34,10 +34,11 @@ class Comparison {
   std::map<std::string, Metric, std::less<>> metrics() const;
 
  private:
+  Setting setting(std::string_view key) const { return config_.key_of(labels_.name(), key); }
   Metric metric(const Setting& name) const;
   std::vector<double> class_weights(Reader& train) const;
 
-  Setting table_;
+  const Config& config_;
   Loss loss_;
   Variable output_;
   Variable labels_;

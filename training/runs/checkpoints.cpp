@@ -1,5 +1,7 @@
 #include "weft/training/runs/checkpoints.h"
 
+#include <utility>
+
 #include "weft/tensor/text.h"
 #include "weft/training/state.h"
 
@@ -35,13 +37,14 @@ void check_same_run(Metadata saved, Metadata own, const std::filesystem::path& p
 
 }  // namespace
 
-void save_checkpoint(const RunFolder& folder, const Trainer& trainer, const Reader& reader,
-                     std::string_view epoch_lines, const FitOptions& options) {
+void save_checkpoint(const RunFolder& folder, const Trainer& trainer, const Reader& reader, const Past& past,
+                     const FitOptions& options) {
   Metadata metadata = identity_of(options);
   metadata["reader.epoch"] = std::to_string(reader.position().epoch);
   metadata["reader.batch"] = std::to_string(reader.position().batch);
-  metadata["epochs"] = epoch_lines;
-  trainer.save_state(folder.new_checkpoint(trainer.step_count()), metadata);
+  metadata["epochs"] = past.epoch_lines;
+  metadata["best"] = past.best_bytes;
+  trainer.save_state(folder.new_checkpoint(trainer.step_count()), std::move(metadata));
   folder.prune_checkpoints(trainer.step_count(), options.checkpoints.keep);
 }
 
@@ -59,8 +62,8 @@ std::filesystem::path newest_checkpoint(const RunFolder& folder, const std::func
   fail("every checkpoint in {} is damaged; without --resume, the run starts afresh", paths.front().parent_path());
 }
 
-std::string restore_checkpoint(const std::filesystem::path& path, Trainer& trainer, Reader& reader,
-                               const FitOptions& options) {
+Past restore_checkpoint(const std::filesystem::path& path, Trainer& trainer, Reader& reader,
+                        const FitOptions& options) {
   Metadata metadata = load_model(path).metadata;
   check_same_run(metadata, identity_of(options), path);
   const ReaderPosition position = {.epoch = saved_count(metadata, "reader.epoch", path),
@@ -70,7 +73,7 @@ std::string restore_checkpoint(const std::filesystem::path& path, Trainer& train
   }
   trainer.load_state(path);
   reader.seek(position);
-  return metadata["epochs"];
+  return {std::move(metadata["epochs"]), std::move(metadata["best"])};
 }
 
 }  // namespace weft

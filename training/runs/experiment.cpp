@@ -118,10 +118,13 @@ Scores Evaluator::score(Dataset& data, Review* review) {
                 outputs[0].data());
   };
   Scores scores = scorer_->score(data.reader, review != nullptr ? show : Scorer::Visitor());
-  if (!std::isfinite(scores.loss)) {
-    data.setting.reject(text("the loss on it is {}; the data or the weights may hold NaN or infinity", scores.loss));
-  }
-  return scores;
+  if (std::isfinite(scores.loss)) return scores;
+  Review failed = {.origin_of = data.origin_of};
+  review = &failed;
+  scorer_->score(data.reader, show);
+  const bool is_found = !failed.mistakes.empty() && std::isinf(failed.mistakes.front().loss);
+  data.setting.reject(text("the loss on it is {}{}; the data or the weights may hold NaN or infinity", scores.loss,
+                           is_found ? ", first at " + failed.place_of(failed.mistakes.front()) : ""));
 }
 
 Experiment::Experiment(const Config& config, const ModelRegistry& registry)

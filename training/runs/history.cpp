@@ -102,14 +102,13 @@ std::vector<double> watched(const std::vector<EpochReport>& epochs, const Watch&
       fail("epoch {} has no figure \"{}\" to watch; it has {}", report.epoch, watch.figure,
            std::views::keys(report.figures));
     }
+    if (!std::isfinite(entry->second)) {
+      fail("{} is {} after epoch {}, so it cannot be watched; it may need more samples or classes", watch.figure,
+           entry->second, report.epoch);
+    }
     figures.push_back(watch.higher_is_better ? -entry->second : entry->second);
   }
   return figures;
-}
-
-size_t best_of(const std::vector<double>& figures) {
-  const auto rank_of = [](double figure) { return std::isnan(figure) ? HUGE_VAL : figure; };
-  return std::ranges::min_element(figures, {}, rank_of) - figures.begin();
 }
 
 }  // namespace weft

@@ -30,9 +30,7 @@ std::vector<StepPoint> points_in(std::string_view lines);
 // The kernels of a mean step end to end, in the JSON that chrome://tracing and Perfetto read.
 std::string chrome_trace(const std::vector<KernelProfile>& kernels);
 
-// The watched figure of each epoch, negated if higher is better. An epoch without it is an error.
+// The watched figure of each epoch, negated if higher is better. One that is absent or not finite is an error.
 std::vector<double> watched(const std::vector<EpochReport>& epochs, const Watch& watch);
-// The position of the first of the lowest figures. `figures` is not empty.
-size_t best_of(const std::vector<double>& figures);
 
 }  // namespace weft

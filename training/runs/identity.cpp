@@ -27,13 +27,13 @@ class Checksum {
   explicit Checksum(const fs::path& output) : output_(weakly_canonical(absolute(output))) {}
 
   void add(const fs::path& path) { is_directory(path) ? add_folder(path) : add_file(path); }
-  std::string digits() const { return text("{:08x}", value_); }
-
- private:
   void add_bytes(std::string_view bytes) {
     if (!bytes.empty()) value_ = crc32_z(value_, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
   }
 
+  std::string digits() const { return text("{:08x}", value_); }
+
+ private:
   void add_file(const fs::path& path) {
     const MappedFile file(path);
     const std::string_view bytes = file.bytes();
@@ -72,7 +72,7 @@ std::string checksum_of(const std::vector<fs::path>& paths, const Config& config
 
 }  // namespace
 
-Metadata identity_of(const Config& config, const Dataset& train) {
+Metadata identity_of(const Config& config, const Dataset& train, const Dataset* watched) {
   const Setting& root = config.settings;
   Metadata identity = root["model"].flattened();
   identity.merge(root["data"].flattened());
@@ -82,6 +82,21 @@ Metadata identity_of(const Config& config, const Dataset& train) {
     return key == "data.train" || key == "data.train.path" || std::ranges::any_of(free_keys, covers) ||
            (covers("data.validation") && !root["data"]["validation"].is_number());
   });
+
+  for (const Setting& part : {root["targets"], root["train"]["label_smoothing"], root["train"]["class_weights"]}) {
+    identity.merge(part.flattened());
+  }
+  identity["data.shuffle"] = text("{}", root["data"]["shuffle"].flag_or(true));
+  // Other splits can add classes, and so number them anew.
+  for (const auto& [key, value] : train.metadata) {
+    Checksum checksum(config.output);
+    checksum.add_bytes(value);
+    identity[text("checksum of the {} learned from the data", key)] = checksum.digits();
+  }
+  if (watched != nullptr && watched->setting.key() != train.setting.key()) {
+    identity[watched->setting.key()] =
+        text("{} samples with the checksum {}", watched->samples, checksum_of(watched->files, config));
+  }
 
   std::vector<Type> types;
   for (const Variable& input : train.inputs) types.push_back(input.type());

@@ -6,7 +6,8 @@
 
 namespace weft {
 
-// The keys that decide the model and the batches, and checksums of the files behind them.
-Metadata identity_of(const Config& config, const Dataset& train);
+// The keys that decide the model, the batches and the loss, and checksums of the files behind them. `watched` is the
+// split, if any, whose figures are compared from epoch to epoch.
+Metadata identity_of(const Config& config, const Dataset& train, const Dataset* watched);
 
 }  // namespace weft

@@ -1,6 +1,7 @@
 #include "weft/training/runs/review.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <span>
 
@@ -45,12 +46,13 @@ void Review::add(const Value& input, const Value& labels, const Tensor& predicte
     const auto words = [&](const std::vector<double>& numbers) {
       return has_classes ? name_of_class(static_cast<int64_t>(numbers[row])) : listed(part(numbers));
     };
+    double loss = std::reduce(part(all_losses).begin(), part(all_losses).end()) / static_cast<double>(width);
+    if (std::isnan(loss)) loss = HUGE_VAL;
     if (has_classes) {
       ++confusion[{static_cast<int64_t>(all_expected[row]), static_cast<int64_t>(all_given[row])}];
-      if (all_expected[row] == all_given[row]) continue;
+      if (all_expected[row] == all_given[row] && std::isfinite(loss)) continue;
     }
-    const double loss = std::reduce(part(all_losses).begin(), part(all_losses).end()) / static_cast<double>(width);
-    if (mistakes.size() == mistakes_kept && !(loss > mistakes.back().loss)) continue;
+    if (mistakes.size() == mistakes_kept && loss <= mistakes.back().loss) continue;
     mistakes.insert(
         std::ranges::find_if(mistakes, [&](const Mistake& other) { return other.loss < loss; }),
         {count, loss, words(all_expected), words(all_given), counts_tokens ? std::nullopt : image_at(input, row)});

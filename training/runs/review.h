@@ -16,7 +16,7 @@ namespace weft {
 
 struct Mistake {
   int64_t index = 0;  // Among the samples, or the tokens, of the split.
-  double loss = 0;
+  double loss = 0;    // Infinity in place of NaN.
   std::string expected;
   std::string predicted;
   std::optional<Tensor> image;  // The input, if it is [1 or 3, height, width].

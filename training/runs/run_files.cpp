@@ -4,7 +4,6 @@
 
 #include "weft/serialization/atomic_file.h"
 #include "weft/tensor/text.h"
-#include "weft/training/runs/checkpoints.h"
 
 namespace weft {
 namespace {
@@ -29,7 +28,7 @@ std::filesystem::path RunFiles::prepare() const {
 }
 
 void RunFiles::start() {
-  log_.emplace(run_.options.folder, run_.trainer.step_count(), run_.epoch_lines);
+  log_.emplace(run_.options.folder, run_.trainer.step_count(), run_.past.epoch_lines);
   report();
 }
 
@@ -49,7 +48,6 @@ void RunFiles::step_done() {
 
 void RunFiles::epoch_done(bool is_new_best) {
   log_->add(run_.epochs.back());
-  // Before the checkpoint that says it is the best.
   if (is_new_best) save(run_.model, run_.options.folder / run_file::best);
   checkpoint();
   if (run_.epochs.size() == 1) report();
@@ -62,6 +60,7 @@ void RunFiles::interrupt() {
 
 void RunFiles::finish(int64_t model_epoch) {
   save(run_.model, run_.options.folder / run_file::model);
+  remove(run_.options.folder / run_file::best);
   if (run_.description.on_final_model) run_.description.on_final_model(model_epoch);
   report(text("Finished, with the model of epoch {}", model_epoch));
 }
@@ -78,7 +77,7 @@ void RunFiles::log_point() {
 }
 
 void RunFiles::checkpoint() {
-  save_checkpoint(folder_, run_.trainer, run_.reader, run_.epoch_lines, run_.options);
+  save_checkpoint(folder_, run_.trainer, run_.reader, run_.past, run_.options);
   since_checkpoint_ = {};
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string_view>
 
+#include "weft/training/runs/checkpoints.h"
 #include "weft/training/runs/report.h"
 #include "weft/training/runs/run_folder.h"
 #include "weft/training/runs/run_log.h"
@@ -21,7 +22,7 @@ struct RunState {
   const FitOptions& options;
   const RunDescription& description;
   std::vector<EpochReport> epochs;
-  std::string epoch_lines;  // The same as JSON.
+  Past past;
 
   void note(const std::string& message) const {
     if (options.callbacks.on_note) options.callbacks.on_note(message);
@@ -40,12 +41,12 @@ class RunFiles {
   void start_epoch();
   void step_done();
   void epoch_done(bool is_new_best);
+  void checkpoint();
   void interrupt();
   void finish(int64_t model_epoch);
 
  private:
   void log_point();
-  void checkpoint();
   void report(std::string_view status = {});
 
   const RunState& run_;

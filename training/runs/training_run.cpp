@@ -35,6 +35,13 @@ class HeldOut {
     watch.one_of({names.begin(), names.end()});
   }
 
+  // Null for a figure of the training data.
+  const Dataset* data_behind(std::string_view figure) const {
+    const auto part =
+        std::ranges::find_if(splits_, [&](const Part& each) { return figure.starts_with(each.name + "_"); });
+    return part == splits_.end() ? nullptr : &part->data;
+  }
+
   // The first split is also reviewed.
   Figures score(int64_t epoch, Review& first_review) {
     Figures figures;
@@ -60,10 +67,21 @@ class HeldOut {
   std::vector<Part> splits_;
 };
 
+void check_start_file(const Setting& file, const std::filesystem::path& output) {
+  for (const std::string_view name : {run_file::model, run_file::best}) {
+    std::error_code absent;
+    if (!file || !equivalent(file.path(), output / name, absent)) continue;
+    file.reject(
+        "the run would replace the model that it starts from; give it another output, or use --resume with more "
+        "epochs");
+  }
+}
+
 }  // namespace
 
 // The folder is touched last, so that a config with a mistake leaves it as it was.
 RunResult train_config(const Config& config, const ModelRegistry& registry) {
+  check_start_file(config.settings["model"]["file"], config.output);
   Experiment experiment(config, registry);
   Model model = {experiment.trainer.averaged(experiment.model), experiment.train.metadata};
   if (Predictor::takes_files(model)) {
@@ -74,7 +92,9 @@ RunResult train_config(const Config& config, const ModelRegistry& registry) {
 
   RunDescription description = {.settings = config.settings.flattened()};
   FitOptions options = config.fit;
-  options.checkpoints.identity = identity_of(config, experiment.train);
+  const bool compares_epochs = options.keep_best || options.patience || options.plateau;
+  options.checkpoints.identity =
+      identity_of(config, experiment.train, compares_epochs ? held_out.data_behind(options.watch.figure) : nullptr);
   options.evaluate = [&] { return held_out.score(experiment.train.reader.position().epoch, description.review); };
   description.on_final_model = [&](int64_t epoch) {
     if (description.review.epoch != epoch) held_out.score(epoch, description.review);
@@ -84,13 +104,14 @@ RunResult train_config(const Config& config, const ModelRegistry& registry) {
           .model = config.output / run_file::model};
 }
 
-Scores evaluate_config(const Config& config) {
+Evaluation evaluate_config(const Config& config) {
   const std::filesystem::path path = config.output / run_file::model;
   if (!std::filesystem::exists(path)) fail("there is no {}; `weft train` writes it", path);
-  Dataset data = open_dataset(config, Split::test, load_model(path).metadata);
+  const bool validates = !has_split(config, Split::test) && has_split(config, Split::validation);
+  Dataset data = open_dataset(config, validates ? Split::validation : Split::test, load_model(path).metadata);
   Evaluator evaluator(config, load_model_for(path, data), data);
   evaluator.check(data);
-  return evaluator.score(data);
+  return {validates ? "validation_" : "test_", evaluator.score(data)};
 }
 
 }  // namespace weft

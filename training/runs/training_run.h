@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 
 #include "weft/training/config/config.h"
 #include "weft/training/config/model.h"
@@ -22,7 +23,12 @@ struct RunResult {
 // Trains, and writes the model, logs and checkpoints under `config.output`.
 RunResult train_config(const Config& config, const ModelRegistry& registry);
 
-// Scores the model under `config.output` on `data.test`.
-Scores evaluate_config(const Config& config);
+struct Evaluation {
+  std::string prefix;  // Of its figures' names.
+  Scores scores;
+};
+
+// Scores the model under `config.output` on `data.test`, or else on `data.validation`.
+Evaluation evaluate_config(const Config& config);
 
 }  // namespace weft
