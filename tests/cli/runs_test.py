@@ -7,6 +7,7 @@ import html.parser
 import json
 import os
 import random
+import re
 import resource
 import signal
 import struct
@@ -14,6 +15,7 @@ import subprocess
 import tempfile
 import time
 import unittest
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -43,6 +45,14 @@ def crc32c(data: bytes) -> int:
         for _ in range(8):
             value = value >> 1 ^ (0x82F63B78 if value & 1 else 0)
     return value ^ 0xFFFFFFFF
+
+
+def noisy_png(brightness: int) -> bytes:
+    """Grey, of 12 by 12 pixels."""
+    rows = b"".join(bytes([0] + [brightness + random.randrange(128) for _ in range(12)]) for _ in range(12))
+    chunks = [b"IHDR" + struct.pack(">IIB4x", 12, 12, 8), b"IDAT" + zlib.compress(rows), b"IEND"]
+    framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
 
 
 def records_in(data: bytes) -> Iterator[bytes]:
@@ -120,6 +130,12 @@ class RunTest(unittest.TestCase):
 
 class NothingLost(RunTest):
     def test_runs_killed_at_random_moments_resume_to_the_same_bytes(self) -> None:
+        for number in range(300):
+            path = self.folder / "images" / str(number % 3) / f"{number}.png"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(noisy_png(number % 3 * 8))
+        images = "data.train = 'images'\ndata.size = 8\ndata.augment = { crop = 0.5, flip = true }"
+        self.configure(re.sub("data.train.*", images, BUSY))
         started = time.monotonic()
         self.train("whole")
         seconds = time.monotonic() - started
