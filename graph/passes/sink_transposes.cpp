@@ -69,6 +69,24 @@ Integers matrix_transposition(size_t rank) {
   return permutation;
 }
 
+// A reshape that only joins axes which are neighbours before the transpose too, done before it. Null for any other.
+Variable joined_before_transposing(const Variable& x, const Dims& dims) {
+  const Integers permutation = permutation_of(x);
+  Integers starts;  // Of each new axis, among the source's.
+  size_t axis = 0;
+  for (const Dim& wanted : dims) {
+    if (axis == permutation.size()) return {};
+    starts.push_back(permutation[axis]);
+    for (Dim size = x.dims()[axis++]; size != wanted; size = size * x.dims()[axis++]) {
+      if (axis == permutation.size() || permutation[axis] != permutation[axis - 1] + 1) return {};
+    }
+  }
+  if (axis == 0 || axis != permutation.size()) return {};
+  Integers order = starts;
+  for (int64_t& place : order) place = std::ranges::count_if(starts, [&](int64_t start) { return start < place; });
+  return transposed(reshaped(x.node().inputs[0], unpermuted(dims, order)), order);
+}
+
 }  // namespace
 
 Graph sink_transposes(const Graph& graph) {
@@ -84,6 +102,9 @@ Graph sink_transposes(const Graph& graph) {
                          {transposed(source.inputs[1], permutation), transposed(source.inputs[0], permutation)});
       }
       return Variables{transposed(inputs[0], permutation)};
+    }
+    if (node->is(op::reshape)) {
+      if (const Variable joined = joined_before_transposing(inputs[0], node->types[0].dims)) return Variables{joined};
     }
     if (!node->op->scalar && !node->is(op::reduce) && !node->is(op::slice) && !node->is(op::concat))
       return std::nullopt;

@@ -93,6 +93,20 @@ HWY_INLINE Vector log(Vector x) {
   return hn::IfThenElse(hn::And(hn::Gt(x, splat(0)), hn::Lt(x, splat(infinity))), hn::Log(floats, x), special);
 }
 
+// Past 2^24 the 1 no longer counts. Highway's own is defined on the positive numbers only.
+HWY_INLINE Vector log1p(Vector x) {
+  const Vector sum = x + splat(1);
+  const Vector kept = sum - splat(1);  // What the sum holds of x; the ratio undoes its rounding.
+  const Vector ratio = hn::IfThenElse(hn::Lt(x, splat(0x1p24F)), x / kept, splat(1));
+  return hn::IfThenElse(hn::Eq(kept, splat(0)), x, log(sum) * ratio);
+}
+
+HWY_INLINE Vector expm1(Vector x) {
+  const auto [n, excess] = split_exponential(at_least(at_most(x, 20), -20));
+  const Vector scale = power_of_two(n);
+  return hn::IfThenElse(hn::Gt(x, splat(20)), exp(x), hn::MulAdd(scale, excess, scale - splat(1)));
+}
+
 Loop float_loop(ScalarOp op) {
   switch (op) {
     case ScalarOp::copy: return unary<same>;
@@ -106,6 +120,8 @@ Loop float_loop(ScalarOp op) {
     case ScalarOp::rsqrt: return unary<rsqrt>;
     case ScalarOp::exp: return unary<exp>;
     case ScalarOp::log: return unary<log>;
+    case ScalarOp::expm1: return unary<expm1>;
+    case ScalarOp::log1p: return unary<log1p>;
     case ScalarOp::tanh: return unary<tanh>;
     case ScalarOp::sigmoid: return unary<sigmoid>;
     case ScalarOp::erf: return unary<erf>;

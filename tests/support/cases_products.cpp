@@ -178,6 +178,13 @@ OperatorCases convolution_cases() {
          return clip(conv(mixed, x[4]), 0, 1.5);
        },
        products},
+      {"conv_into_tokens", block_inputs,
+       [](const Variables& x) {
+         const Variable y = conv(x[0], x[1], x[2], {.padding = 1});
+         const Variable tokens = reshape(y, {y.dim(0), y.dim(1), y.dim(2) * y.dim(3)});
+         return Variables{tanh(transpose(tokens, {0, 2, 1})), tanh(tokens)};
+       },
+       products},
       {"conv_into_concat", block_inputs,
        [](const Variables& x) { return concat({conv(x[0], x[1], x[2], {.padding = 1}), x[0]}, 1); }, products},
   };
