@@ -11,6 +11,7 @@
 #include "weft/graph/passes/recompute.h"
 #include "weft/graph/passes/share_subexpressions.h"
 #include "weft/graph/passes/simplify.h"
+#include "weft/graph/passes/sink_reshapes.h"
 #include "weft/graph/passes/sink_transposes.h"
 #include "weft/graph/passes/verify.h"
 #include "weft/kernels/backend.h"
@@ -44,6 +45,7 @@ class Compiler {
       run("fold_constants", graph, [&](const Graph& g) { return fold_constants(g, evaluate); });
       run("simplify", graph, simplify);
       run("sink_transposes", graph, sink_transposes);
+      run("sink_reshapes", graph, sink_reshapes);
       run("simplify", graph, simplify);
       run("share_subexpressions", graph, share_subexpressions);
       run("fold_scales", graph, fold_scales);
