@@ -54,7 +54,7 @@ Variable conformed(const Variable& x, int64_t axis, const Dim& size) {
   return conformed(x, dims);
 }
 
-const Dim& plainer(const Dim& a, const Dim& b) {
+Dim plainer(const Dim& a, const Dim& b) {
   const auto intricacy = [](const Dim& dim) {
     return dim.known() ? 0 : free_symbols(dim).size() + dim.polynomial().terms.size();
   };

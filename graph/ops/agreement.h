@@ -16,7 +16,7 @@ Variable conformed(const Variable& x, const Dims& dims);
 Variable conformed(const Variable& x, int64_t axis, const Dim& size);
 
 // Of two sizes that must be equal, the one to go on with.
-const Dim& plainer(const Dim& a, const Dim& b);
+Dim plainer(const Dim& a, const Dim& b);
 
 // The operands, ready to broadcast against each other; none is expanded. Their last `skipped` axes take no part, as
 // the matrices of a matmul do not. Null operands stay null. Only an axis that is known to be 1 broadcasts.

@@ -5,6 +5,7 @@
 #include "weft/graph/ops/attention.h"
 #include "weft/graph/ops/building.h"
 #include "weft/graph/ops/reductions.h"
+#include "weft/graph/ops/sorting.h"
 #include "weft/graph/ops/sources.h"
 #include "weft/graph/primitives.h"
 #include "weft/serialization/onnx/attention_mask.h"
@@ -112,20 +113,32 @@ Variable attend(const Variables& operands, double scale, bool is_causal) {
 }
 
 // `bias` [batch..., 1, keys] rides on one more element of each key, which meets a 1 in each query.
-Variable attend_with_bias(const Spelled& spelled, Variable bias) {
-  bias = reshape(bias, joined(Dims(spelled.keys.rank() - bias.rank(), 1), bias.dims()));
+Variable attend_with_bias(const Spelled& spelled, const Variable& bias, bool is_causal) {
   const auto column_like = [](const Variable& x, const Variable& column) {
     return broadcast(column, joined(dims_between(x.dims(), 0, x.rank() - 1), {1}));
   };
   // Where every key is masked, the scores are rounded away and the keys count alike.
-  const Variable greatest = max(bias, {-1}, true);
-  const Variable is_blind = greatest <= swamping_score;
+  const Variable is_blind = max(bias, {-1}, true) <= swamping_score;
   const Variable queries = spelled.queries * where(is_blind, 0, full({bias.dtype(), {}}, spelled.scale));
   const Variable column = transpose(where(is_blind, 0, maximum(bias, lowest_score)));
-  const Variable y = attend({concat({queries, column_like(queries, full({bias.dtype(), {}}, 1))}),
-                             concat({spelled.keys, column_like(spelled.keys, column)}), spelled.values},
-                            1, false);
-  return spelled.zeroes_blind_rows ? where(equal(greatest, -HUGE_VAL), 0, y) : y;
+  return attend({concat({queries, column_like(queries, full({bias.dtype(), {}}, 1))}),
+                 concat({spelled.keys, column_like(spelled.keys, column)}), spelled.values},
+                1, is_causal);
+}
+
+// Whether each element of `bias` is 0 or `hidden`.
+bool is_binary(const Variable& bias, double hidden) {
+  const Variables choice = operands_of(bias, ScalarOp::select);
+  const auto is_level = [&](const Variable& x) { return number_of(x) == 0 || number_of(x) == hidden; };
+  return !choice.empty() && is_level(choice[1]) && is_level(choice[2]);
+}
+
+// A query in the padding at the front has the score `hidden` for every key, later ones included.
+Variable attend_causally_with_padding(const Spelled& spelled, const Variable& bias, double hidden) {
+  const Variable is_blind = transpose(equal(cumsum(cast(equal(bias, 0), i64)), 0));
+  const Variable y = attend_with_bias(spelled, bias, true);
+  if (std::isfinite(hidden)) return where(is_blind, mean(spelled.values, {-2}, true), y);
+  return where(is_blind, spelled.zeroes_blind_rows ? 0.0 : NAN, y);
 }
 
 }  // namespace
@@ -137,12 +150,18 @@ Variable as_attention(const Variable& y, Sizes& sizes) {
   if (!spelled->mask) return attend(operands, spelled->scale, false);
   const std::optional<Halves> mask = halves_of(spelled->mask, sizes);
   if (!mask) return {};
-  const bool is_open_below = number_of(mask->lower) == 0;
-  if (mask->lower == mask->upper) {
-    return is_open_below ? attend(operands, spelled->scale, false) : attend_with_bias(*spelled, mask->lower);
+  const bool is_causal = mask->lower != mask->upper;
+  const double hidden = number_of(mask->upper).value_or(0);
+  if (is_causal && (!(hidden <= hidden_score) || operands[0].dim(-2) != operands[1].dim(-2))) return {};
+  if (number_of(mask->lower) == 0) return attend(operands, spelled->scale, is_causal);
+
+  const Variable bias = reshape(mask->lower, joined(Dims(y.rank() - mask->lower.rank(), 1), mask->lower.dims()));
+  if (is_causal) {
+    const bool is_padding = hidden <= swamping_score && is_binary(mask->lower, hidden);
+    return is_padding ? attend_causally_with_padding(*spelled, bias, hidden) : Variable();
   }
-  const bool is_causal = is_open_below && number_of(mask->upper).value_or(0) <= hidden_score;
-  return is_causal && operands[0].dim(-2) == operands[1].dim(-2) ? attend(operands, spelled->scale, true) : Variable();
+  const Variable result = attend_with_bias(*spelled, bias, false);
+  return spelled->zeroes_blind_rows ? where(equal(max(bias, {-1}, true), -HUGE_VAL), 0, result) : result;
 }
 
 }  // namespace weft::onnx_import

@@ -27,12 +27,12 @@ Dims for_one_query(Dims dims) {
 std::optional<Halves> of_tensor(const Tensor& mask) {
   const int64_t columns = mask.shape().back();
   const int64_t rows = mask.shape()[mask.rank() - 2];
-  if (mask.size() == 0 || columns == 1) return std::nullopt;
+  if (mask.size() == 0) return std::nullopt;
   const std::vector<double> values = mask.cast(f64).to_vector<double>();
   for (int64_t i = 0; i < mask.size(); ++i) {
     if (values[i] != values[i % columns <= i / columns % rows ? 0 : 1]) return std::nullopt;
   }
-  return of_numbers(values[0], values[1], mask.dtype());
+  return of_numbers(values[0], values[columns > 1 ? 1 : 0], mask.dtype());
 }
 
 // The number of a query or of a key, plus a constant.
@@ -85,6 +85,15 @@ class Splitter {
   }
 
  private:
+  // A known condition may leave nothing that varies, which is what shows a half to be hidden.
+  Variable computed(const std::shared_ptr<const Node>& node, const Variables& operands) {
+    const std::optional<double> first = number_of(operands[0]);
+    if (node->op->scalar == ScalarOp::select && first) return operands[*first != 0 ? 1 : 2];
+    if (node->op->scalar == ScalarOp::logical_and && (first == 0 || number_of(operands[1]) == 0))
+      return scalar(0, boolean);
+    return sizes_.settled(rebuild(node, operands)[0]);
+  }
+
   std::optional<Halves> through_elementwise(const std::shared_ptr<const Node>& node) {
     Variables lower;
     Variables upper;
@@ -94,13 +103,8 @@ class Splitter {
       lower.push_back(halves->lower);
       upper.push_back(halves->upper);
     }
-    const auto computed = [&](const Variables& operands) {
-      const std::optional<double> condition =
-          node->op->scalar == ScalarOp::select ? number_of(operands[0]) : std::nullopt;
-      return condition ? operands[*condition != 0 ? 1 : 2] : sizes_.settled(rebuild(node, operands)[0]);
-    };
-    const Variable first = computed(lower);
-    return Halves{first, lower == upper ? first : computed(upper)};
+    const Variable first = computed(node, lower);
+    return Halves{first, lower == upper ? first : computed(node, upper)};
   }
 
   // One that leaves each query and key where it was.

@@ -10,7 +10,7 @@ namespace {
 
 // No size comes near this, and files write "to the end" as more.
 constexpr int64_t beyond_sizes = int64_t{1} << 56;
-// How many maxima a proof may split into their cases.
+// How many maxima and quotients a proof may take apart.
 constexpr int max_splits = 4;
 
 bool proves_natural(const Dim& dim, int splits);
@@ -19,6 +19,23 @@ bool is_natural_symbol(const Symbol& symbol, int splits) {
   const auto is_natural = [&](const Dim& operand) { return splits > 0 && proves_natural(operand, splits - 1); };
   if (symbol.kind == Symbol::Kind::maximum) return std::ranges::any_of(symbol.operands, is_natural);
   return std::ranges::all_of(symbol.operands, is_natural);
+}
+
+// Whether `rest + term` is surely 0 or more, where the term is a multiple of one derived symbol.
+bool proves_by_operands(const Dim& rest, const Term& term, int splits) {
+  const Dims& operands = term.factors[0]->operands;
+  if (term.factors[0]->kind == Symbol::Kind::maximum) {
+    // A maximum is one of its operands, and no less than either.
+    const auto holds_with = [&](const Dim& operand) {
+      return proves_natural(rest + operand * term.coefficient, splits);
+    };
+    return term.coefficient > 0 ? std::ranges::any_of(operands, holds_with) : std::ranges::all_of(operands, holds_with);
+  }
+  // d * (a / d) is from a - d + 1 to a, and a multiple of d that is over -d is not negative.
+  const int64_t divisor = operands[1].known().value_or(0);
+  if (divisor < 1) return false;
+  const Dim worst = term.coefficient > 0 ? operands[0] - (divisor - 1) : operands[0];
+  return proves_natural(rest * divisor + worst * term.coefficient + (divisor - 1), splits);
 }
 
 // Whether `dim` is surely 0 or more.
@@ -37,17 +54,12 @@ bool proves_natural(const Dim& dim, int splits) {
   };
   if (std::ranges::all_of(terms, is_natural)) return true;
 
-  // A maximum is one of its operands, and no less than either.
-  const auto split = std::ranges::find_if(terms, [](const Term& term) {
-    return term.factors.size() == 1 && term.factors[0]->kind == Symbol::Kind::maximum;
-  });
-  if (split == terms.end() || splits == 0) return false;
-  const Dim rest = dim - Dim(Polynomial{{*split}});
-  const auto holds_with = [&](const Dim& operand) {
-    return proves_natural(rest + operand * split->coefficient, splits - 1);
+  // The longest formula goes first, since its operands may cancel the others.
+  const auto length = [](const Term& term) {
+    return term.factors.size() == 1 && !term.factors[0]->operands.empty() ? term.factors[0]->name.size() : 0;
   };
-  const Dims& operands = split->factors[0]->operands;
-  return split->coefficient > 0 ? std::ranges::any_of(operands, holds_with) : std::ranges::all_of(operands, holds_with);
+  const auto split = std::ranges::max_element(terms, {}, length);
+  return splits > 0 && length(*split) > 0 && proves_by_operands(dim - Dim(Polynomial{{*split}}), *split, splits - 1);
 }
 
 bool is_at_least(const Formula& a, const Formula& b) {

@@ -7,7 +7,10 @@
 namespace weft::onnx_import {
 
 // Where one sample of `x` would be reshaped to `dims`, the sizes for the whole batch.
-Dims with_batch(const Variable& x, const Dims& dims, const Dims& freed);
+Dims with_batch(const Variable& x, Dims dims, const Dims& freed);
+
+// The freed symbol that `dims` depend on, if any.
+std::optional<Dim> batch_in(const Dims& dims, const Dims& freed);
 
 // Fails if a sample's results depend on the other samples, or on its place among them.
 void expect_samples_apart(Call& call, const Variables& results);

@@ -13,7 +13,7 @@ namespace weft::onnx_import {
 // The composite that `y` is, or else `y`.
 Variable recognized(const Variable& y, Sizes& sizes);
 
-// Null unless `y` is `softmax(scale * q k^T + mask) v`, with a mask that is causal or the same for all queries.
+// Null unless `y` is `softmax(scale * q k^T + mask) v`, with a mask that is causal, the same for all queries, or both.
 Variable as_attention(const Variable& y, Sizes& sizes);
 
 // For matching. All look through names.

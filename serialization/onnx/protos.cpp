@@ -1,5 +1,7 @@
 // From ONNX's messages to definitions. The bytes of tensors are moved out of the messages.
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
 #include <onnx/defs/schema.h>
 #include <onnx/onnx_pb.h>
 
@@ -29,26 +31,32 @@ void append_bytes(std::string& bytes, const Field& field) {
   if (!field.empty()) bytes.append(reinterpret_cast<const char*>(field.data()), field.size() * sizeof(field[0]));
 }
 
-TensorDef take_tensor(onnx::TensorProto& proto, const Folder& folder) {
+TensorRecord take_record(onnx::TensorProto& proto, const Folder& folder) {
   if (proto.has_segment()) fail("the tensor \"{}\" is stored in segments", proto.name());
   TensorRecord record{.name = proto.name(),
                       .element_type = proto.data_type(),
                       .shape = list_of<int64_t>(proto.dims()),
-                      .bytes = std::move(*proto.mutable_raw_data()),
                       .narrow_elements = list_of<int64_t>(proto.int32_data())};
-  append_bytes(record.bytes, proto.float_data());
-  append_bytes(record.bytes, proto.double_data());
-  append_bytes(record.bytes, proto.int64_data());
+  const auto bytes = std::make_shared<std::string>(std::move(*proto.mutable_raw_data()));
+  append_bytes(*bytes, proto.float_data());
+  append_bytes(*bytes, proto.double_data());
+  append_bytes(*bytes, proto.int64_data());
   if (proto.data_type() == onnx::TensorProto::UINT32) {
     record.narrow_elements = list_of<int64_t>(proto.uint64_data());
   } else {
-    append_bytes(record.bytes, proto.uint64_data());
+    append_bytes(*bytes, proto.uint64_data());
   }
+  record.bytes = *bytes;
+  record.owner = bytes;
   if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
     record.folder = folder;
     for (const auto& entry : proto.external_data()) record.external[entry.key()] = entry.value();
   }
-  return lazy_tensor(std::move(record));
+  return record;
+}
+
+TensorDef take_tensor(onnx::TensorProto& proto, const Folder& folder) {
+  return lazy_tensor(take_record(proto, folder));
 }
 
 TensorDef take_tensor(onnx::SparseTensorProto& proto, const Folder& folder) {
@@ -103,18 +111,73 @@ ValueDef value_of(const onnx::ValueInfoProto& proto) {
   return value;
 }
 
+void add_initializer(GraphDef& graph, const std::string& name, const TensorDef& tensor) {
+  if (!graph.initializers.emplace(name, tensor).second) fail("two initializers are named \"{}\"", name);
+}
+
 GraphDef take_graph(onnx::GraphProto& proto, const Folder& folder) {
   GraphDef graph;
-  const auto add_initializer = [&](std::string name, auto& tensor) {
-    const auto [entry, is_new] = graph.initializers.try_emplace(std::move(name));
-    if (!is_new) fail("two initializers are named \"{}\"", entry->first);
-    entry->second = take_tensor(tensor, folder);
-  };
-  for (auto& tensor : *proto.mutable_initializer()) add_initializer(tensor.name(), tensor);
-  for (auto& tensor : *proto.mutable_sparse_initializer()) add_initializer(tensor.values().name(), tensor);
+  for (auto& tensor : *proto.mutable_initializer()) add_initializer(graph, tensor.name(), take_tensor(tensor, folder));
+  for (auto& tensor : *proto.mutable_sparse_initializer()) {
+    add_initializer(graph, tensor.values().name(), take_tensor(tensor, folder));
+  }
   for (const auto& input : proto.input()) graph.inputs.push_back(value_of(input));
   for (const auto& output : proto.output()) graph.outputs.push_back(value_of(output));
   for (auto& node : *proto.mutable_node()) graph.nodes.push_back(take_node(node, folder));
+  return graph;
+}
+
+void expect_intact(bool is_intact) {
+  if (!is_intact) fail("it starts like an ONNX model, but is cut short or damaged");
+}
+
+// Parses all of a message but one of its fields, whose values stay where they are.
+std::vector<std::string_view> parse_without(int field, std::string_view bytes, google::protobuf::MessageLite& message) {
+  using Wire = google::protobuf::internal::WireFormatLite;
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  std::vector<std::string_view> values;
+  std::string rest;
+  while (stream.CurrentPosition() < std::ssize(bytes)) {
+    const int start = stream.CurrentPosition();
+    const uint32_t tag = stream.ReadTag();
+    if (int size = 0; tag == Wire::MakeTag(field, Wire::WIRETYPE_LENGTH_DELIMITED)) {
+      expect_intact(stream.ReadVarintSizeAsInt(&size) && stream.Skip(size));
+      values.push_back(bytes.substr(stream.CurrentPosition() - size, size));
+    } else {
+      expect_intact(Wire::SkipField(&stream, tag));
+      rest += bytes.substr(start, stream.CurrentPosition() - start);
+    }
+  }
+  expect_intact(message.ParseFromString(rest));
+  return values;
+}
+
+// Weights lie at any offset in the file, so they must be copied. Protobuf would give each a string of its own, whose
+// page faults take several times as long as copying them all into one block of huge pages.
+GraphDef parse_main_graph(std::string_view bytes, const Folder& folder) {
+  constexpr size_t alignment = 64;
+  onnx::GraphProto proto;
+  const std::vector<std::string_view> initializers =
+      parse_without(onnx::GraphProto::kInitializerFieldNumber, bytes, proto);
+  GraphDef graph = take_graph(proto, folder);
+  const auto room_for = [](std::string_view data) { return (data.size() + alignment - 1) / alignment * alignment; };
+  size_t total = 0;
+  for (const std::string_view initializer : initializers) total += room_for(initializer);
+  const auto block = std::make_shared<const Tensor>(Tensor::empty(u8, {static_cast<int64_t>(total)}));
+  auto* next = reinterpret_cast<char*>(block->mutable_bytes());
+  for (const std::string_view initializer : initializers) {
+    onnx::TensorProto tensor;
+    const std::vector<std::string_view> raw =
+        parse_without(onnx::TensorProto::kRawDataFieldNumber, initializer, tensor);
+    TensorRecord record = take_record(tensor, folder);
+    if (!raw.empty() && !raw.back().empty()) {
+      record.bytes = {next, raw.back().copy(next, raw.back().size())};
+      record.owner = block;
+      next += room_for(record.bytes);
+    }
+    add_initializer(graph, tensor.name(), lazy_tensor(std::move(record)));
+  }
   return graph;
 }
 
@@ -210,11 +273,10 @@ ModelDef parse_model(std::string_view bytes, const std::filesystem::path& path) 
   if (bytes.size() > std::numeric_limits<int>::max())
     fail("an ONNX file cannot be over 2 GB; its weights must be external");
   onnx::ModelProto proto;
-  if (!proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !proto.has_graph()) {
-    fail("it starts like an ONNX model, but is cut short or damaged");
-  }
+  const std::vector<std::string_view> graphs = parse_without(onnx::ModelProto::kGraphFieldNumber, bytes, proto);
+  expect_intact(graphs.size() == 1);
   const auto data = std::make_shared<DataFolder>(path);
-  ModelDef model{.graph = take_graph(*proto.mutable_graph(), data), .opsets = opsets_of(proto)};
+  ModelDef model{.graph = parse_main_graph(graphs[0], data), .opsets = opsets_of(proto)};
   for (auto& function : *proto.mutable_functions()) {
     const NodeDef call{
         .domain = plain_domain(function.domain()), .op_type = function.name(), .overload = function.overload()};

@@ -188,7 +188,7 @@ class Reader {
     const Variables anchored = import.sizes.anchored(outputs);
     for (size_t i = 0; i < outputs.size(); ++i)
       outputs[i] = with_name(anchored[i], outputs[i], model_.graph.outputs[i].name);
-    const Function function(inputs, outputs);
+    Function function(inputs, outputs);
     if (numbers_.entries().empty()) return function;
     const Variables numbered = make_inputs(numbers_);
     return {numbered, function(numbered)};

@@ -1,6 +1,7 @@
 #include "weft/serialization/onnx/stored.h"
 
 #include <algorithm>
+#include <span>
 
 #include "weft/serialization/lowering/weights.h"
 #include "weft/tensor/text.h"
@@ -32,7 +33,11 @@ bool is_mask(const Tensor& value, std::string_view op_type) {
   if (value.rank() < 2 || !is_among(op_type, {"Add", "Where", "Slice", "Expand", "Attention"})) return false;
   const Tensor floats = value.dtype() == f32 ? value : value.cast(f32);
   const auto* first = floats.data<const float>();
-  return std::any_of(first, first + floats.size(), [](float element) { return element <= masking_score; });
+  const std::span elements(first, static_cast<size_t>(floats.size()));
+  // A mask that hides nothing is told from a new model's zero weights by its shape.
+  const bool is_square = value.rank() == 4 && value.shape()[2] == value.shape()[3] && value.shape()[3] > 1;
+  if (is_square && value.shape()[1] == 1 && std::ranges::count(elements, 0) == value.size()) return true;
+  return std::ranges::any_of(elements, [](float element) { return element <= masking_score; });
 }
 
 bool is_weight(const Stored& stored, const Tensor& value, std::string_view op_type, size_t index) {

@@ -27,11 +27,11 @@ void expect_byte_count(size_t count, DType dtype, const Shape& shape) {
 }
 
 // The record's own bytes serve as the storage.
-Tensor from_bytes(const std::shared_ptr<const TensorRecord>& record, DType dtype) {
-  const Shape& shape = record->shape;
-  expect_byte_count(record->bytes.size(), dtype, shape);
+Tensor from_bytes(const TensorRecord& record, DType dtype) {
+  const Shape& shape = record.shape;
+  expect_byte_count(record.bytes.size(), dtype, shape);
   const auto view = [&](DType as) {
-    return Tensor::wrap(record->bytes.data(), {as, shape, dense_strides(shape)}, Device::cpu(), true, record);
+    return Tensor::wrap(record.bytes.data(), {as, shape, dense_strides(shape)}, Device::cpu(), true, record.owner);
   };
   return dtype == boolean ? view(u8).cast(boolean).alias(true) : view(dtype);
 }
@@ -122,7 +122,7 @@ TensorDef lazy_tensor(TensorRecord record) {
         try {
           const DType dtype = dtype_of_element_type(own->element_type);
           if (own->folder) return from_external_data(*own, dtype);
-          return own->narrow_elements.empty() ? from_bytes(own, dtype) : from_narrow_elements(*own, dtype);
+          return own->narrow_elements.empty() ? from_bytes(*own, dtype) : from_narrow_elements(*own, dtype);
         } catch (const std::exception& error) {
           fail("the tensor \"{}\": {}", own->name, error.what());
         }

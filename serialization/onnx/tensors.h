@@ -25,7 +25,8 @@ struct TensorRecord {
   std::string name;
   int64_t element_type = 0;
   Shape shape;
-  std::string bytes;
+  std::string_view bytes;
+  std::shared_ptr<const void> owner;     // Of the bytes.
   std::vector<int64_t> narrow_elements;  // Those that the file keeps in a wider field.
   std::shared_ptr<DataFolder> folder;    // Set if the data is external.
   std::map<std::string, std::string> external;

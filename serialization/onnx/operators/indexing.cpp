@@ -10,6 +10,7 @@
 #include "weft/graph/ops/sources.h"
 #include "weft/graph/primitives.h"
 #include "weft/serialization/lowering/elementwise.h"
+#include "weft/serialization/onnx/free_batch.h"
 #include "weft/serialization/onnx/scope.h"
 #include "weft/serialization/onnx/table.h"
 
@@ -25,12 +26,31 @@ Variable wrapped(const Variable& indices, const Dim& size) {
   return where(wide < 0, wide + size_value(size), wide);
 }
 
+// The freed batch size, if `axis` of `x` holds the batch and `indices`, [1, ...], were made for one sample.
+std::optional<Dim> batch_lacking(Call& call, const Variable& x, int64_t axis, const Variable& indices) {
+  const Dims& freed = call.scope().import().freed;
+  const bool is_for_one = indices.rank() > 0 && is_one(indices.dim(0)) && !batch_in(indices.dims(), freed);
+  return is_for_one ? batch_in({x.dim(axis)}, freed) : std::nullopt;
+}
+
+// With the samples of `axis` on an axis of their own before it.
+Variable by_sample(const Variable& x, size_t axis, const Dim& batch) {
+  Dims dims = x.dims();
+  dims[axis] = dims[axis] / batch;
+  dims.insert(dims.begin() + static_cast<ptrdiff_t>(axis), batch);
+  return reshape(x, dims);
+}
+
 Variables lower_gather(Call& call) {
   const Variable x = call.input(0);
   const Variable indices = call.input(1);
   const int64_t axis = call.integer("axis", 0);
   const size_t position = normalize_axis(axis, x.rank());
   const Dim& size = x.dims()[position];
+  if (const std::optional<Dim> batch = batch_lacking(call, x, axis, indices)) {
+    const auto inner = static_cast<int64_t>(position) + 1;
+    return {gather(by_sample(x, position, *batch), wrapped(squeeze(indices, 0), size / *batch), inner)};
+  }
   const std::optional<Tensor> known = call.known(1);
   if (!known || known->size() != 1 || !is_integer(indices.dtype())) return {gather(x, wrapped(indices, size), axis)};
   // One fixed index needs no copy.
@@ -48,7 +68,8 @@ Variables lower_gather_elements(Call& call) {
   const auto axis = static_cast<int64_t>(normalize_axis(call.integer("axis", 0), x.rank()));
   expect_rank(indices, x.rank(), "the indices");
   for (int64_t other = 0; other < std::ssize(indices.dims()); ++other) {
-    if (other != axis) x = slice(x, other, 0, indices.dim(other));
+    const bool serves_each_sample = is_one(x.dim(other)) && batch_in({indices.dim(other)}, call.scope().import().freed);
+    if (other != axis && !serves_each_sample) x = slice(x, other, 0, indices.dim(other));
   }
   return {take_along_axis(x, wrapped(indices, x.dim(axis)), axis)};
 }
@@ -76,9 +97,14 @@ size_t first_whole_axis(const Variable& x, const Variable& indices, int64_t batc
 }
 
 Variables lower_gather_nd(Call& call) {
-  const Variable x = call.input(0);
+  Variable x = call.input(0);
   Variable indices = call.input(1);
-  const int64_t batch_axes = call.integer("batch_dims", 0);
+  int64_t batch_axes = call.integer("batch_dims", 0);
+  if (const auto freed = indices.rank() > 1 && batch_axes == 0 ? batch_lacking(call, x, 0, indices) : std::nullopt) {
+    x = by_sample(x, 0, *freed);
+    indices = broadcast(indices, joined({*freed}, dims_between(indices.dims(), 1, indices.rank())));
+    batch_axes = 1;
+  }
   const size_t whole = first_whole_axis(x, indices, batch_axes);
   const Dims batch = dims_between(x.dims(), 0, batch_axes);
   const Dims addressed = dims_between(x.dims(), batch_axes, whole);
@@ -90,9 +116,19 @@ Variables lower_gather_nd(Call& call) {
   return {reshape(apply(op::gather, {rows, positions}), joined(joined(batch, picked), rest))};
 }
 
+// Of each row and its updates. Integers round down.
+Variable scatter_mean(const Variable& x, const Variable& targets, const Variable& updates) {
+  expect_domain(x, Domain::numbers, "the data");
+  const DType wide = is_floating(x.dtype()) ? f64 : x.dtype() == u64 ? u64 : i64;
+  const Variable sums = scatter_add(cast(x, wide), targets, cast(updates, wide));
+  const Variable counts = scatter_add(full({wide, {x.dim(0), 1}}, 1), targets, 1);
+  return cast((is_floating(wide) ? sums : sums - remainder(sums, counts)) / counts, x.dtype());
+}
+
 // `x` [n, w] with `updates` [k, w] combined into its rows `targets` [k].
 Variable scatter_rows(Call& call, const Variable& x, Variable targets, Variable updates) {
-  const std::string_view reduction = call.choice("reduction", {"none", "add", "mul", "max", "min"});
+  const std::string_view reduction = call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  if (reduction == "mean") return scatter_mean(x, targets, updates);
   if (reduction == "none") return scatter(x, targets, updates);
   if (reduction == "add" && x.dtype() != boolean) return scatter_add(x, targets, updates);
   const bool is_product = reduction == "mul";

@@ -30,7 +30,7 @@ Variable true_positions(Call& call, const Variable& mask) {
     }
     return constant(Tensor::from({std::ssize(positions)}, positions));
   }
-  const Dim size = mask.dim(0);
+  const Dim& size = mask.dim(0);
   const Variable counts = cumsum(cast(mask, i64));
   // The rest go to a spare place at the end.
   const Variable packed = scatter_into_zeros(arange(size), where(mask, counts - 1, size_value(size)), 0, size + 1);
@@ -76,7 +76,7 @@ Variables lower_unique(Call& call) {
   const Variable x = call.has("axis") ? call.input(0) : flattened(call.input(0));
   const int64_t axis = call.integer("axis", 0);
   const Variable slices = move_axis(x, axis, 0);
-  const Dim size = slices.dim(0);
+  const Dim& size = slices.dim(0);
   const Variable rows = reshape(slices, {size, element_count(dims_between(slices.dims(), 1, slices.rank()))});
   const Variable order = order_of_rows(rows);
   const Variable places = arange(size);
