@@ -1,4 +1,4 @@
-// The cases that mxnet/record.py keeps from MXNet, other people's files, and files that must be refused.
+// The cases that mxnet/record_mxnet.py keeps from MXNet, other people's files, and files that must be refused.
 
 #include <gtest/gtest.h>
 

@@ -82,6 +82,8 @@ TEST(Images, ResizeAsInPillowAndNormalize) {
   EXPECT_TRUE(is_close(prepare_image(png(), {.height = 3, .width = 3, .crop = 0.8}), array("cropped"), tolerance));
   const Tensor scaled = prepare_image(png(), {.height = 10, .width = 14, .mean = {0, 0.2, 0}, .deviation = {0.5}});
   EXPECT_FLOAT_EQ(scaled.data<float>()[140 + 3], (3 * 18 / 255.0F - 0.2F) / 0.5F);
+  // The last row starts with no green, and an alpha of 174.
+  EXPECT_FLOAT_EQ(values_of(prepare_image(bytes("decoded/RGBA.png"), {10, 14}))[140 + 9 * 14], 81 / 255.0F);
   EXPECT_ERROR(prepare_image(png(), {.mean = {0, 0}}), "1 or 3 numbers");
 }
 
@@ -137,7 +139,8 @@ TEST(Images, ListsComeAsPeopleSaveThem) {
        {"my photos/a, b.JPG tabby\nc.png  dog\n",
         "\xEF\xBB\xBF"
         "file;label\r\nmy photos\\a, b.JPG;tabby\r\n;\r\nc.png ; dog",
-        "\"my photos/a, b.JPG\",\"tabby\"\nc.png,dog,\n\n", "tabby\tmy photos/a, b.JPG\ndog\tc.png\n"}) {
+        "\"my photos/a, b.JPG\",\"tabby\"\nc.png,dog,\n\n", "label,file\ntabby,\"my photos/a, b.JPG\"\ndog,c.png",
+        "tabby\tmy photos/a, b.JPG\ndog\tc.png\n"}) {
     const auto path = folder.write("list.txt", list);
     EXPECT_TRUE(is_image_list(path)) << list;
     const ImageSet images = image_list(path);
@@ -147,8 +150,29 @@ TEST(Images, ListsComeAsPeopleSaveThem) {
   }
   EXPECT_THAT(values_of(image_list(folder.write("a.lst", "9\t2.0\t0.5\tc.png\n8\t3\tc.png")).labels),
               ElementsAre(2, 0.5, 3, -1));
+  EXPECT_THAT(values_of(image_list(folder.write("a.csv", "c.png;19,5")).labels), ElementsAre(19.5));
   EXPECT_ERROR(image_list(folder.write("list.txt", "c.png 1\nc.png\n")), "list.txt:2: expected");
   EXPECT_FALSE(is_image_list(folder.write("table.csv", "avatar,age\nelsewhere.png,3\n")));
+}
+
+TEST(Images, FoldersThatAreNoClassesAreNoticed) {
+  const TemporaryFolder folder;
+  write_files(folder, {"train/red/1.png", "train/green/1.BMP", "val/red/1.png"}, png());
+  EXPECT_ERROR(image_folder(folder.path()), "[train, val] are splits");
+  EXPECT_THAT(image_folder(folder / "train").notes, ElementsAre(HasSubstr("green")));
+}
+
+TEST(ImageData, NumberedFoldersAndListsAgree) {
+  const TemporaryFolder folder;
+  write_files(folder, {"all/2/a.png", "all/10/b.png"}, png());
+  folder.write("all.csv", "all/2/a.png,2\nall/10/b.png,10\n");
+  const auto test_labels = [&](std::string_view train, std::string_view test) {
+    const Config config = read_config(folder.write("a.toml", text("data.train = '{}'\ndata.test = '{}'", train, test)));
+    Dataset tested = open_dataset(config, Split::test, open_dataset(config, Split::train).metadata);
+    return values_of(tested.reader.next()->at("label").data());
+  };
+  EXPECT_THAT(test_labels("all", "all.csv"), ElementsAre(0, 1));
+  EXPECT_THAT(test_labels("all.csv", "all"), ElementsAre(2, 10));
 }
 
 TEST(RecordIo, JoinsPartsWithOrWithoutAnIndex) {

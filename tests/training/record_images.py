@@ -1,4 +1,4 @@
-"""Writes images.zip, in the environment that ../serialization/mxnet/record.py names, with Pillow added.
+"""Writes images.zip, in the environment that ../serialization/mxnet/record_mxnet.py names, with Pillow added.
 
 Each decoded/NAME has NAME.npy beside it: the RGBA pixels that Pillow reads, upright.
 """

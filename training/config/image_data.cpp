@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <sstream>
 #include <utility>
 
@@ -124,6 +125,29 @@ void number_classes_as(const std::vector<std::string>& names, ImageSet& images) 
   images.class_names = names;
 }
 
+bool are_numbers(const std::vector<std::string>& names) {
+  return !names.empty() &&
+         std::ranges::all_of(names, [](const auto& name) { return parse_number<int32_t>(name).has_value(); });
+}
+
+// Classes may be numbers in a list for one split, and folders named by those numbers for another.
+void match_numbered_classes(const std::vector<std::string>& saved_names, bool is_training, ImageSet& images) {
+  auto* labels = images.labels.data<float>();
+  if (images.class_names.empty() && are_numbers(saved_names) && images.labels.shape()[1] == 1) {
+    std::map<float, float> positions;
+    for (size_t i = 0; i < saved_names.size(); ++i) positions[std::stof(saved_names[i])] = static_cast<float>(i);
+    for (int64_t i = 0; i < images.size(); ++i) {
+      if (std::isnan(labels[i]) || !positions.contains(labels[i]))
+        fail("{} has the class {}, which the model lacks", images.origin_of(i), labels[i]);
+      labels[i] = positions[labels[i]];
+    }
+  } else if (saved_names.empty() && !is_training && are_numbers(images.class_names)) {
+    for (int64_t i = 0; i < images.size(); ++i)
+      labels[i] = std::stof(images.class_names[static_cast<size_t>(labels[i])]);
+    images.class_names.clear();
+  }
+}
+
 // Makes the labels int64, without their second axis if it has one entry, and gives the number of classes.
 int64_t convert_to_classes(ImageSet& images) {
   const auto values = images.labels.to_vector<float>();
@@ -145,7 +169,9 @@ Target prepare_labels(const DataRequest& request, ImageSet& images) {
     images.labels = images.labels.slice(1, chosen - 1, chosen).clone();
   }
   const int64_t width = images.labels.shape()[1];
-  const int64_t classes = request.config.loss_of("label").takes_classes ? convert_to_classes(images) : width;
+  const bool takes_classes = request.config.loss_of("label").takes_classes;
+  if (takes_classes) match_numbered_classes(saved_names, request.source() == Split::train, images);
+  const int64_t classes = takes_classes ? convert_to_classes(images) : width;
   Dims dims = dims_of(images.labels.shape());
   dims[0] = "batch";
   return {input("label", {images.labels.dtype(), dims}), classes};
@@ -172,7 +198,8 @@ Dataset open_images(const DataRequest& request) {
   ImageReaderOptions options = {.batches = request.batch_options(),
                                 .workers = data["workers"].integer_or(0, 1, max_workers)};
   options.batches.rows = request.chosen(images.size());
-  const auto notes = data["skip_damaged"].flag_or(false) ? skip_damaged(images, options) : std::vector<std::string>();
+  auto notes = data["skip_damaged"].flag_or(false) ? skip_damaged(images, options) : std::vector<std::string>();
+  if (request.source() == request.split) notes.insert(notes.begin(), images.notes.begin(), images.notes.end());
   const std::vector<int64_t>& rows = *options.batches.rows;
   const ImagePreparation& preparation = options.preparation = read_preparation(request, images, rows.front());
   const Augmentation augmentation = read_augmentation(data["augment"], preparation);

@@ -194,6 +194,15 @@ Tensor with_channels(const Tensor& pixels, int64_t channels) {
   return result;
 }
 
+void lay_over_white(const Tensor& pixels) {
+  auto* pixel = pixels.data<uint8_t>();
+  for (const uint8_t* end = pixel + pixels.size(); pixel != end; pixel += 4) {
+    for (int channel = 0; channel < 3; ++channel) {
+      pixel[channel] = static_cast<uint8_t>(255 - ((255 - pixel[channel]) * pixel[3] + 127) / 255);
+    }
+  }
+}
+
 int orientation_of(const std::string& exif) {
   if (exif.empty()) return 1;
   const std::unique_ptr<ExifData, void (*)(ExifData*)> data(
@@ -226,6 +235,7 @@ Tensor decode_image(std::string_view bytes, const DecodeOptions& options) {
   const bool is_jpeg = bytes.starts_with("\xFF\xD8");
   if (!is_jpeg && !bytes.starts_with("\x89PNG")) fail("it is {}", bytes.empty() ? "empty" : "neither a JPEG nor a PNG");
   const auto [pixels, exif] = is_jpeg ? decode_jpeg(bytes, options.least_side) : decode_png(bytes);
+  if (options.over_white && options.channels < 4 && pixels.shape()[2] == 4) lay_over_white(pixels);
   return upright(with_channels(pixels, options.channels), orientation_of(exif));
 }
 

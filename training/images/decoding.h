@@ -16,6 +16,7 @@ struct DecodeOptions {
   // If not 0, a JPEG may come at a half, a quarter or an eighth of its size, which is much faster, as long as both its
   // sides stay this long.
   int64_t least_side = 0;
+  bool over_white = false;  // Whether transparency that is dropped shows white, or else the colour stored under it.
 };
 
 // uint8 [height, width, channels], turned upright as its EXIF orientation says. Colour profiles and gamma are not

@@ -19,6 +19,7 @@ struct ImageSet {
   std::vector<std::string> class_names;                 // If the labels are positions among these.
   std::function<std::string(int64_t index)> bytes_of;   // A JPEG or PNG.
   std::function<std::string(int64_t index)> origin_of;  // For messages: its file or record.
+  std::vector<std::string> notes;  // For the user: what was passed over that may have been meant as data.
 
   int64_t size() const { return labels.shape().at(0); }
 };
@@ -26,8 +27,8 @@ struct ImageSet {
 // These three give float32 labels [images, count]; images with fewer labels than others get -1 for the rest. No image
 // is decoded yet. Finding none is an error.
 
-// A folder for each class, in the order of their names, with .jpg, .jpeg and .png files at any depth. Other files,
-// hidden ones and folders without images are passed over.
+// A folder for each class, in the order of their names, or of their values if all are whole numbers, with .jpg, .jpeg
+// and .png files at any depth. Other files, hidden ones and folders without images are passed over.
 ImageSet image_folder(const std::filesystem::path& path);
 // A line for each image: its path and then a class name or numbers, or in MXNet's .lst form, an id, numbers and the
 // path. Paths start from `root`, by default the list's folder.

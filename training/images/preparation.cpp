@@ -181,7 +181,8 @@ Tensor prepare_image(std::string_view bytes, const ImagePreparation& preparation
   // With twice the pixels that the smallest part needs, a reduced JPEG hardly changes the result.
   const double share = std::max(augmentation.crop > 0 ? std::sqrt(augmentation.crop) : preparation.crop, 0.01);
   const double least_side = 2 * static_cast<double>(std::max(preparation.height, preparation.width)) / share;
-  const Tensor image = decode_image(bytes, {preparation.channels, static_cast<int64_t>(least_side)});
+  const Tensor image = decode_image(
+      bytes, {.channels = preparation.channels, .least_side = static_cast<int64_t>(least_side), .over_white = true});
 
   Draws draws(seed);
   const auto [down, across] = kept_part(image.shape(), preparation, augmentation.crop, draws);

@@ -13,7 +13,7 @@ namespace weft {
 struct ImagePreparation {
   int64_t height = 224;
   int64_t width = 224;
-  int64_t channels = 3;  // As in DecodeOptions.
+  int64_t channels = 3;  // As in DecodeOptions. With fewer than 4, what is transparent shows white.
   // Whether an image of other proportions is stretched to the size, or else cut at both ends of its longer side.
   bool stretch = false;
   double crop = 1;  // The middle part of each side that is kept: 0.875 is "resize to 256 and crop 224".

@@ -85,18 +85,40 @@ ImageSet of_files(Tensor labels, std::vector<std::string> class_names, const fs:
           path_of};
 }
 
-// From `root`, sorted.
-std::vector<std::string> images_under(const fs::path& root, const std::string& folder) {
+std::vector<std::string> class_folders(const fs::path& root) {
+  std::vector<std::string> folders;
+  for (const fs::directory_entry& entry : fs::directory_iterator(root)) {
+    if (entry.is_directory() && !is_hidden(entry.path())) folders.push_back(entry.path().filename().string());
+  }
+  std::ranges::sort(folders);
+  const auto value_of = [](const std::string& name) { return parse_number<int64_t>(name); };
+  if (std::ranges::all_of(folders, [&](const std::string& name) { return value_of(name).has_value(); })) {
+    std::ranges::stable_sort(folders, {}, value_of);
+  }
+  return folders;
+}
+
+bool are_splits(const std::vector<std::string>& folders) {
+  const std::set<std::string> splits = {"train", "training", "test", "testing", "val", "valid", "validation"};
+  return std::ranges::all_of(folders, [&](const std::string& name) { return splits.contains(lowered(name)); });
+}
+
+// Paths from `root`, sorted; and the number of images in other formats.
+std::pair<std::vector<std::string>, int64_t> images_under(const fs::path& root, const std::string& folder) {
+  constexpr std::array<std::string_view, 7> others = {".avif", ".bmp", ".gif", ".heic", ".tif", ".tiff", ".webp"};
   std::vector<std::string> files;
+  int64_t foreign = 0;
   for (fs::recursive_directory_iterator entry(root / folder), end; entry != end; ++entry) {
     if (is_hidden(entry->path())) {
       entry.disable_recursion_pending();
     } else if (names_image(entry->path().filename().string()) && !entry->is_directory()) {
       files.push_back(entry->path().lexically_relative(root).string());
+    } else {
+      foreign += std::ranges::count(others, lowered(entry->path().extension().string()));
     }
   }
   std::ranges::sort(files);
-  return files;
+  return {std::move(files), foreign};
 }
 
 struct ListEntry {
@@ -130,6 +152,11 @@ std::optional<ListEntry> parse_entry(std::string_view line, bool has_id) {
     if (has_id && !entry.labels.empty()) entry.labels.erase(entry.labels.begin());
     return entry;
   }
+  for (const char separator : {',', ';'}) {
+    const std::vector<std::string> fields = fields_of(line, separator);
+    if (fields.size() == 2 && names_image(fields[1]) && !names_image(fields[0]))
+      return ListEntry{fields[1], {fields[0]}};
+  }
   for (size_t end = 1; end <= line.size(); ++end) {
     if (end < line.size() && separators.find(line[end]) == std::string_view::npos) continue;
     if (!names_image(unquoted(line.substr(0, end)))) continue;
@@ -146,7 +173,8 @@ bool is_blank(std::string_view line) { return line.find_first_not_of(separators)
 // Nothing unless all are finite numbers.
 std::optional<std::vector<float>> numbers_of(const std::vector<std::string>& words) {
   std::vector<float> numbers;
-  for (const std::string& word : words) {
+  for (std::string word : words) {
+    std::ranges::replace(word, ',', '.');  // A comma that separates nothing is a decimal one.
     numbers.push_back(parse_number<float>(word).value_or(NAN));
     if (!std::isfinite(numbers.back())) return std::nullopt;
   }
@@ -178,23 +206,26 @@ std::vector<ListEntry> read_entries(const fs::path& path) {
 ImageSet image_folder(const fs::path& path) {
   std::vector<std::string> class_names;
   std::vector<std::string> files;
+  std::vector<std::string> notes;
   LabelRows labels;
   naming_file("read", path, [&] {
-    std::set<std::string> folders;
-    for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
-      if (entry.is_directory() && !is_hidden(entry.path())) folders.insert(entry.path().filename().string());
-    }
-    for (const std::string& folder : folders) {
-      const size_t before = files.size();
-      for (std::string& file : images_under(path, folder)) {
-        files.push_back(std::move(file));
-        labels.add({static_cast<float>(class_names.size())});
-      }
-      if (files.size() > before) class_names.push_back(folder);
+    for (const std::string& folder : class_folders(path)) {
+      const auto [images, foreign] = images_under(path, folder);
+      if (foreign > 0)
+        notes.push_back(text("passing over {} images in {} that are not JPEG or PNG", foreign, path / folder));
+      if (images.empty()) continue;
+      for (size_t i = 0; i < images.size(); ++i) labels.add({static_cast<float>(class_names.size())});
+      files.insert(files.end(), images.begin(), images.end());
+      class_names.push_back(folder);
     }
     if (files.empty()) fail("expected a folder in it for each class, with .jpg or .png files");
+    if (are_splits(class_names)) {
+      fail("its folders {} are splits, not classes; name each of them, as in data.train and data.test", class_names);
+    }
   });
-  return of_files(labels.padded(path), std::move(class_names), path, std::move(files));
+  ImageSet images = of_files(labels.padded(path), std::move(class_names), path, std::move(files));
+  images.notes = std::move(notes);
+  return images;
 }
 
 ImageSet image_list(const fs::path& path, const fs::path& root) {

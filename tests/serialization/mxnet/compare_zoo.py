@@ -1,7 +1,7 @@
 """Compares `weft run` with MXNet on the model zoo's architectures, with random weights.
 
-Usage: python compare_zoo.py WEFT [MODEL...], in the environment that record.py names. A model that Gluon's own zoo
-lacks comes from GluonCV, if that is installed.
+Usage: python compare_zoo.py WEFT [MODEL...], in the environment that record_mxnet.py names. A model that Gluon's own
+zoo lacks comes from GluonCV, if that is installed.
 """
 
 import subprocess
@@ -36,10 +36,13 @@ def worst_error(weft: str, name: str, folder: Path) -> float:
     size = 299 if name == "inceptionv3" else 512 if name.startswith("ssd_512") else 224
     image = mx.nd.random.normal(shape=(2, 3, size, size))
     net = network(name)
-    net.initialize(mx.init.MSRAPrelu())
+    vectors = net.collect_params(".*(gamma|beta|bias|running_mean|running_var)")
+    for parameter in vectors.values():
+        parameter.init = mx.init.One()
+    net.initialize(mx.init.MSRAPrelu(), force_reinit=True)
     net.hybridize()
     net(image)
-    for key, parameter in net.collect_params(".*(gamma|beta|bias|running_mean|running_var)").items():
+    for key, parameter in vectors.items():
         low, high = (0.5, 1) if key.endswith("gamma") else (1, 2) if key.endswith("var") else (-0.1, 0.1)
         parameter.set_data(mx.nd.random.uniform(low, high, parameter.shape))
     results = net(image)

@@ -1,4 +1,4 @@
-"""Writes cases.zip from MXNet: `pip install mxnet==1.9.1 "numpy<1.24"` under Python 3.11, then `python record.py`."""
+"""Writes cases.zip from MXNet. It needs Python 3.11 and `pip install mxnet==1.9.1 "numpy<1.24"`."""
 
 import multiprocessing
 import os
@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import graph_cases
-import operator_cases
+import node_cases
 import recording
 
 
@@ -26,7 +26,7 @@ def recorded(families: Sequence[Callable[[], None]], **environment: str) -> dict
 
 if __name__ == "__main__":
     # MXNet's oneDNN kernels fail on several attributes, so its own are the reference. But RNN needs oneDNN enabled.
-    files = recorded((*operator_cases.FAMILIES, *graph_cases.FAMILIES), MXNET_MKLDNN_ENABLED="0")
+    files = recorded((*node_cases.FAMILIES, *graph_cases.FAMILIES), MXNET_MKLDNN_ENABLED="0")
     files |= recorded([graph_cases.recurrences], MXNET_MKLDNN_ENABLED="1")
     with zipfile.ZipFile(Path(__file__).with_name("cases.zip"), "w") as archive:
         for name, contents in sorted(files.items()):
