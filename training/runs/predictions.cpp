@@ -62,11 +62,12 @@ void Predictor::predict(const std::filesystem::path& path, const std::function<v
     const std::vector<double> numbers = output.data().to_vector<double>();
     if (numbers.empty() || output.data().rank() == 0) continue;
     const int64_t rows = output.data().shape()[0];
-    const size_t width = numbers.size() / rows;
+    const int64_t per_row = std::ssize(numbers) / rows;
+    const int64_t width = has_classes_ && output.data().rank() > 1 ? output.data().shape().back() : per_row;
     std::span<const double> rest = numbers;
     for (const int64_t length : output.is_sequence() ? output.lengths() : std::vector<int64_t>(rows, 1)) {
-      Prediction prediction = {.index = index++, .is_sequence = output.is_sequence()};
-      for (int64_t i = 0; i < length; ++i, rest = rest.subspan(width)) {
+      Prediction prediction = {.index = index++, .is_sequence = output.is_sequence() || width < per_row};
+      for (int64_t i = 0; i < length * per_row / width; ++i, rest = rest.subspan(width)) {
         prediction.answers.push_back(answer_for(rest.first(width)));
       }
       show(prediction);

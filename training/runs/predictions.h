@@ -19,8 +19,8 @@ struct Answer {
 };
 
 struct Prediction {
-  int64_t index = 0;  // Of the sample in its file.
-  bool is_sequence = false;
+  int64_t index = 0;            // Of the sample in its file.
+  bool is_sequence = false;     // Or several classes for one sample.
   std::vector<Answer> answers;  // One, or one for each token.
 };
 

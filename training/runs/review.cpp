@@ -13,10 +13,10 @@ namespace {
 constexpr size_t mistakes_kept = 24;
 constexpr size_t numbers_shown = 4;
 
-std::string listed(std::span<const double> numbers) {
+std::string listed(std::span<const double> numbers, const std::function<std::string(double)>& word_for) {
   std::string list;
   for (const double number : numbers.first(std::min(numbers.size(), numbers_shown))) {
-    list += text("{}{:.4g}", list.empty() ? "" : ", ", number);
+    list += (list.empty() ? "" : ", ") + word_for(number);
   }
   return numbers.size() > numbers_shown ? list + ", ..." : list;
 }
@@ -44,13 +44,17 @@ void Review::add(const Value& input, const Value& labels, const Tensor& predicte
       return std::span(numbers).subspan(row * width, width);
     };
     const auto words = [&](const std::vector<double>& numbers) {
-      return has_classes ? name_of_class(static_cast<int64_t>(numbers[row])) : listed(part(numbers));
+      return listed(part(numbers), [&](double number) {
+        return has_classes ? name_of_class(static_cast<int64_t>(number)) : text("{:.4g}", number);
+      });
     };
     double loss = std::reduce(part(all_losses).begin(), part(all_losses).end()) / static_cast<double>(width);
     if (std::isnan(loss)) loss = HUGE_VAL;
     if (has_classes) {
-      ++confusion[{static_cast<int64_t>(all_expected[row]), static_cast<int64_t>(all_given[row])}];
-      if (all_expected[row] == all_given[row] && std::isfinite(loss)) continue;
+      for (int64_t i = row * width; i < (row + 1) * width; ++i) {
+        ++confusion[{static_cast<int64_t>(all_expected[i]), static_cast<int64_t>(all_given[i])}];
+      }
+      if (std::ranges::equal(part(all_expected), part(all_given)) && std::isfinite(loss)) continue;
     }
     if (mistakes.size() == mistakes_kept && loss <= mistakes.back().loss) continue;
     mistakes.insert(
