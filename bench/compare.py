@@ -14,7 +14,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 BENCH = Path(__file__).resolve().parent
-TRAINING = ["mlp", "cnn", "resnet20", "tagger", "custom_cell", "transformer"]
+SENTENCES = BENCH.parents[1] / "shared" / "data" / "ewt" / "bench.ctf"
+ON_SENTENCES = ["tagger", "custom_cell", "transformer"]
+TRAINING = ["mlp", "cnn", "resnet20", *ON_SENTENCES]
 INFERENCE = ["mlp_b1", "resnet50_b1", "mobilenet_v2_b1", "encoder_s128"]
 
 Report = dict[str, float]
@@ -74,6 +76,9 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.names) - {*TRAINING, *INFERENCE}:
         parser.error(f"unknown workloads {sorted(unknown)}; there are {TRAINING + INFERENCE}")
+    if not SENTENCES.is_file() and set(options.names) & set(ON_SENTENCES):
+        print(f"Leaving out {', '.join(ON_SENTENCES)}: there is no {SENTENCES}", file=sys.stderr)
+        options.names = set(options.names) - set(ON_SENTENCES)
     with tempfile.TemporaryDirectory() as folder:
         options.models = options.models or Path(folder)
         compare(options)

@@ -131,6 +131,14 @@ class TableTest(unittest.TestCase):
         self.weft("train", "sides.toml")
         self.assertEqual(self.weft("run", "runs/sides/model.weft", "--input=new.csv")[0]["label"], "b")
 
+    def test_words_to_be_tagged_need_no_tags(self) -> None:
+        self.write("tags.conll", "a X\nb Y\n\n" * 8)
+        self.weft("train", self.weft("init", "tags.conll")[0]["config"])
+        self.write("words.conll", "a\nb\n\n" * 8)
+        bare, tagged = (self.weft("run", "runs/tags/model.weft", f"--input={n}.conll") for n in ("words", "tags"))
+        self.assertEqual(len(bare), 8)
+        self.assertEqual([line["tokens"] for line in bare], [line["tokens"] for line in tagged])
+
     def test_init_picks_a_model_for_other_data(self) -> None:
         cases = [
             ("tags.conll", "a X\nb Y\n\n" * 3, '"tagger"'),

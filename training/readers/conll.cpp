@@ -40,7 +40,7 @@ bool is_extra_id(std::string_view id) {
 // How a file is laid out, as its first token shows.
 class Dialect {
  public:
-  Dialect(const std::filesystem::path& path, const ConllColumns& columns) {
+  Dialect(const std::filesystem::path& path, const ConllColumns& columns, bool has_tags = true) {
     Lines lines(path);
     while (!lines.at_end() && (is_break(lines.line()) || lines.line().starts_with('#'))) lines.advance();
     if (lines.at_end()) fail("{} holds no samples", path);
@@ -50,8 +50,8 @@ class Dialect {
     by_tabs_ = is_universal_ || lines.line().find('\t') != absent;
     count_ = is_universal_ ? universal_columns : std::ssize(cells);
     word_ = columns.word.value_or(is_universal_ ? form_column : 1);
-    tag_ = columns.tag.value_or(is_universal_ ? upos_column : count_);
-    if (count_ < 2) lines.reject(text("expected a word and a tag, but got only {}", excerpt(lines.line())));
+    tag_ = has_tags ? columns.tag.value_or(is_universal_ ? upos_column : count_) : word_;
+    if (has_tags && count_ < 2) lines.reject(text("expected a word and a tag, but got only {}", excerpt(lines.line())));
     if (std::min(word_, tag_) < 1 || std::max(word_, tag_) > count_) {
       lines.reject(
           text("there are the columns 1 to {}, but the word is to be in {} and the tag in {}", count_, word_, tag_));
@@ -220,7 +220,8 @@ Corpus conll_corpus(const std::filesystem::path& path, const Vocabulary& vocabul
 }
 
 Corpus untagged_conll_corpus(const std::filesystem::path& path, const Vocabulary& vocabulary, int64_t window_bytes) {
-  const auto parse = [dialect = Dialect(path, {}), words = WordIndices(vocabulary)](Lines& lines, Records& records) {
+  const auto parse = [dialect = Dialect(path, {}, false), words = WordIndices(vocabulary)](Lines& lines,
+                                                                                           Records& records) {
     const int64_t length = dialect.visit_sentence(
         lines, [&](std::string_view word, std::string_view /*tag*/) { records[0].indices.push_back(words.of(word)); });
     if (length > 0) records[0].end_record(length);
