@@ -91,8 +91,13 @@ Variable broadcastable_to(const Variable& x, const Dims& dims) {
 
 void check_agreement(const Node& node, const Shape& from, const Shape& to) {
   if (from == to || !node.attributes.has("whole_for")) return;
-  fail("{} needs the sizes {} to equal {}, but they are {} and {}", node.attributes.text("whole_for"),
-       node.inputs[0].dims(), node.types[0].dims, from, to);
+  const auto could_broadcast = [](int64_t a, int64_t b) { return a == b || a == 1 || b == 1; };
+  const std::string_view hint =
+      std::ranges::equal(from, to, could_broadcast)
+          ? "; a size of 1 broadcasts only if the model is loaded with it, by --shape or LoadOptions::shapes"
+          : "";
+  fail("{} needs the sizes {} to equal {}, but they are {} and {}{}", node.attributes.text("whole_for"),
+       node.inputs[0].dims(), node.types[0].dims, from, to, hint);
 }
 
 Variable reshape_agreeing(const Variable& x, const Dims& dims) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "weft/graph/gradients.h"
 #include "weft/graph/ops/attention.h"
 #include "weft/graph/ops/building.h"
 #include "weft/graph/ops/reductions.h"
@@ -17,10 +18,11 @@ namespace {
 
 // A score this far below the others has no weight.
 constexpr double hidden_score = -1e4;
-// Adding this rounds a float32 score away.
-constexpr double swamping_score = -1e9;
 // Far enough from overflowing for a kernel to scale it.
 constexpr double lowest_score = -1e30;
+
+// Adding this, or less, rounds a score away.
+double swamping_score(const Variable& scores) { return scores.dtype() == f64 ? -1e18 : -1e9; }
 
 struct Spelled {
   Variable queries;  // These three are [batch..., time, width].
@@ -74,7 +76,7 @@ bool match_masked_scores(const Variable& logits, Spelled& spelled) {
       spelled.mask = terms[1 - side];
       return true;
     }
-    if (choice.empty() || number_of(choice[2 - side]).value_or(0) > swamping_score) continue;
+    if (choice.empty() || number_of(choice[2 - side]).value_or(0) > swamping_score(logits)) continue;
     if (choice[1 + side].type() != logits.type() || !match_scores(choice[1 + side], spelled)) continue;
     spelled.mask = side == 0 ? where(choice[0], 0, choice[2]) : where(choice[0], choice[1], 0);
     return true;
@@ -117,10 +119,13 @@ Variable attend_with_bias(const Spelled& spelled, const Variable& bias, bool is_
   const auto column_like = [](const Variable& x, const Variable& column) {
     return broadcast(column, joined(dims_between(x.dims(), 0, x.rank() - 1), {1}));
   };
-  // Where every key is masked, the scores are rounded away and the keys count alike.
-  const Variable is_blind = max(bias, {-1}, true) <= swamping_score;
+  // Where every key is masked, the scores are rounded away and the bias alone decides. If that is all minus infinity
+  // the result is NaN, except where the caller replaces it.
+  Variable greatest = stop_gradient(max(bias, {-1}, true));
+  const Variable is_blind = greatest <= swamping_score(bias);
+  if (is_causal || spelled.zeroes_blind_rows) greatest = where(is_finite(greatest), greatest, 0);
   const Variable queries = spelled.queries * where(is_blind, 0, full({bias.dtype(), {}}, spelled.scale));
-  const Variable column = transpose(where(is_blind, 0, maximum(bias, lowest_score)));
+  const Variable column = transpose(maximum(bias - greatest, lowest_score));
   return attend({concat({queries, column_like(queries, full({bias.dtype(), {}}, 1))}),
                  concat({spelled.keys, column_like(spelled.keys, column)}), spelled.values},
                 1, is_causal);
@@ -157,7 +162,7 @@ Variable as_attention(const Variable& y, Sizes& sizes) {
 
   const Variable bias = reshape(mask->lower, joined(Dims(y.rank() - mask->lower.rank(), 1), mask->lower.dims()));
   if (is_causal) {
-    const bool is_padding = hidden <= swamping_score && is_binary(mask->lower, hidden);
+    const bool is_padding = hidden <= swamping_score(y) && is_binary(mask->lower, hidden);
     return is_padding ? attend_causally_with_padding(*spelled, bias, hidden) : Variable();
   }
   const Variable result = attend_with_bias(*spelled, bias, false);

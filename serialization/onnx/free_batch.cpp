@@ -21,24 +21,13 @@ Dims for_one_sample(const Dims& dims, const Dim& batch) {
 
 bool has_batch(const Dims& dims, const Dim& batch) { return for_one_sample(dims, batch) != dims; }
 
-// How many elements the axes before that of the batch have.
-Dim count_before(const Dims& dims, const Dim& batch) {
-  const auto holder = std::ranges::find_if(dims, [&](const Dim& dim) { return has_batch({dim}, batch); });
-  return element_count(Dims(dims.begin(), holder));
+size_t batch_axis(const Dims& dims, const Dim& batch) {
+  return std::ranges::find_if(dims, [&](const Dim& dim) { return has_batch({dim}, batch); }) - dims.begin();
 }
 
-// On its axis, each sample's elements are taken to be adjacent. Only these operators can lay them out otherwise.
-bool interleaves_samples(Call& call, const Variable& y, const Dim& batch) {
-  if (call.op_type() != "Tile" && call.op_type() != "Reshape" && call.op_type() != "Flatten") return false;
-  const Variable x = call.input(0);
-  if (call.op_type() == "Tile") {
-    const auto stays = [&](const Dim& before, const Dim& after) {
-      return before == after || !has_batch({before}, batch);
-    };
-    return !std::ranges::equal(x.dims(), y.dims(), stays);
-  }
-  return has_batch(x.dims(), batch) && count_before(x.dims(), batch) != count_before(y.dims(), batch);
-}
+Dim count_before(const Dims& dims, size_t axis) { return element_count(dims_between(dims, 0, axis)); }
+
+bool divides(const Dim& part, const Dim& whole) { return part != 0 && whole / part * part == whole; }
 
 // The axis along which `node` combines elements and keeps their count, if there is one.
 std::optional<int64_t> working_axis(const Node& node) {
@@ -60,9 +49,9 @@ bool mixes_samples(const Node& node, const Dim& batch) {
   return axis && is_batch(*axis);
 }
 
-// These read only the type of an input, or treat the batch as such, whatever they are made of.
+// These read only sizes, or treat the batch as such, whatever they are made of.
 bool knows_batch(std::string_view op_type) {
-  for (const std::string_view name : {"Shape", "Size", "CastLike", "BatchNormalization", "RNN", "GRU", "LSTM"}) {
+  for (const std::string_view name : {"Shape", "Size", "BatchNormalization", "RNN", "GRU", "LSTM"}) {
     if (op_type == name) return true;
   }
   return false;
@@ -70,49 +59,78 @@ bool knows_batch(std::string_view op_type) {
 
 }  // namespace
 
-std::optional<Dim> batch_in(const Dims& dims, const Dims& freed) {
-  const auto found = std::ranges::find_if(freed, [&](const Dim& batch) { return has_batch(dims, batch); });
-  return found == freed.end() ? std::nullopt : std::optional(*found);
+std::optional<Dim> FreedBatch::in(const Dims& dims) const {
+  const auto found = std::ranges::find_if(symbols_, [&](const Dim& batch) { return has_batch(dims, batch); });
+  return found == symbols_.end() ? std::nullopt : std::optional(*found);
 }
 
-Dims with_batch(const Variable& x, Dims dims, const Dims& freed) {
-  const std::optional<Dim> batch = batch_in(x.dims(), freed);
+Dim FreedBatch::rounds_of(const Variable& x) const {
+  const auto found = rounds_.find(unnamed(x));
+  return found == rounds_.end() ? 1 : found->second;
+}
+
+// The samples stay apart only if a reshape keeps this.
+Dim FreedBatch::count_before_samples(const Variable& x, const Dim& batch) const {
+  return count_before(x.dims(), batch_axis(x.dims(), batch)) * rounds_of(x);
+}
+
+Dims FreedBatch::reshaped_dims(const Variable& x, Dims dims) const {
+  const std::optional<Dim> batch = in(x.dims());
   if (!batch || has_batch(dims, *batch)) return dims;
   if (const auto left = std::ranges::find(dims, Dim(-1)); left != dims.end()) {
     *left = 1;
     *left = size_left(for_one_sample(x.dims(), *batch), dims);
   }
-  // The samples stay apart only if as many elements come before them as did.
+  const Dim before = count_before_samples(x, *batch);
   for (size_t axis = 0; axis < dims.size(); ++axis) {
-    if (element_count(dims_between(dims, 0, axis)) != count_before(x.dims(), *batch)) continue;
+    // The last axis is what products contract, so the batch rather joins the end of the one before.
+    const bool ends_rows = axis + 2 == dims.size() && dims.back() != 1 && count_before(dims, axis + 1) == before;
+    if (count_before(dims, axis) != before && !ends_rows) continue;
     dims[axis] = dims[axis] * *batch;
     return dims;
   }
   fail("it reshapes {} to {}, which has no place for the batch, so its size cannot be freed from 1", x.type(), dims);
 }
 
-void expect_samples_apart(Call& call, const Variables& results) {
-  if (knows_batch(call.op_type())) return;
-  Variables inputs;
-  uint64_t newest = 0;
-  for (size_t i = 0; i < call.input_count(); ++i) {
-    const auto* input = call.has_input(i) ? std::get_if<Variable>(&call.scope().find(call.node().inputs[i])) : nullptr;
-    if (input == nullptr) continue;
-    inputs.push_back(*input);
-    newest = std::max(newest, input->node().id);
+// Nothing if the samples have no regular place in `y`. `inputs` are those that have the batch.
+std::optional<Dim> FreedBatch::rounds_after(const Call& call, const Variables& inputs, const Variable& y,
+                                            const Dim& batch) const {
+  const size_t axis = batch_axis(y.dims(), batch);
+  const Dim& size = y.dims()[axis];
+  const Variable& x = inputs[0];
+  const Dim& old_size = x.dims()[batch_axis(x.dims(), batch)];
+  if (call.op_type() == "Tile") return size / old_size * rounds_of(x);
+  if (call.op_type() == "Reshape" || call.op_type() == "Flatten") {
+    const Dim before = count_before_samples(x, batch);
+    const Dim outside = count_before(y.dims(), axis);
+    if (!divides(outside, before) || !divides(before / outside, size / batch)) return std::nullopt;
+    return before / outside;
   }
-  for (const Dim& batch : call.scope().import().freed) {
-    if (std::ranges::none_of(inputs, [&](const Variable& x) { return has_batch(x.dims(), batch); })) continue;
-    for (const Variable& result : results) {
-      if (!result) continue;
-      const bool has_each_once =
-          element_count(result.dims()) == element_count(for_one_sample(result.dims(), batch)) * batch;
+  const Dim rounds = rounds_of(x);
+  const bool agree = std::ranges::all_of(inputs, [&](const Variable& other) { return rounds_of(other) == rounds; });
+  return agree && (rounds == 1 || size == old_size) ? std::optional(rounds) : std::nullopt;
+}
+
+void FreedBatch::follow(Call& call, const Variables& results) {
+  for (const Dim& batch : symbols_) {
+    Variables inputs;
+    uint64_t newest = 0;
+    for (size_t i = 0; i < (call.op_type() == "CastLike" ? 1 : call.input_count()); ++i) {
+      const auto* x = call.has_input(i) ? std::get_if<Variable>(&call.scope().find(call.node().inputs[i])) : nullptr;
+      if (x != nullptr) newest = std::max(newest, x->node().id);
+      if (x != nullptr && has_batch(x->dims(), batch)) inputs.push_back(*x);
+    }
+    for (const Variable& y : results) {
+      const bool is_trusted = knows_batch(call.op_type());
+      if (!y || inputs.empty() || (is_trusted && !has_batch(y.dims(), batch))) continue;
+      const Dim count = element_count(y.dims());
+      if (count == 0) continue;
       const auto mixes = [&](const auto& node) { return mixes_samples(*node, batch); };
-      if (has_each_once && !interleaves_samples(call, result, batch) &&
-          std::ranges::none_of(nodes_since({result}, newest + 1), mixes)) {
-        continue;
-      }
-      fail("it works across the samples of the batch, so its size cannot be freed from 1");
+      const bool is_apart = count == for_one_sample({count}, batch)[0] * batch &&
+                            (is_trusted || std::ranges::none_of(nodes_since({y}, newest + 1), mixes));
+      const std::optional<Dim> rounds = is_apart ? rounds_after(call, inputs, y, batch) : std::nullopt;
+      if (!rounds) fail("it works across the samples of the batch, so its size cannot be freed from 1");
+      if (*rounds != 1) rounds_[unnamed(y)] = *rounds;
     }
   }
 }

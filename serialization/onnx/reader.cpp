@@ -166,7 +166,7 @@ class Reader {
     const auto example_of = [&](const Variable& input) {
       return example(std::ranges::find(inputs, input) - inputs.begin());
     };
-    Import import{.model = model_, .sizes = Sizes(example_of), .freed = freed_};
+    Import import{.model = model_, .sizes = Sizes(example_of), .freed = FreedBatch(freed_)};
     Scope scope(import);
     const Items items = scope.run(model_.graph, {inputs.begin(), inputs.end()});
     taken_as_wide_ = import.taken_as_wide;

@@ -5,7 +5,6 @@
 #include "weft/graph/ops/agreement.h"
 #include "weft/graph/ops/markers.h"
 #include "weft/graph/primitives.h"
-#include "weft/serialization/onnx/free_batch.h"
 #include "weft/serialization/onnx/idioms.h"
 #include "weft/serialization/onnx/table.h"
 #include "weft/tensor/text.h"
@@ -120,7 +119,7 @@ void Scope::lower(const NodeDef& node) {
 
 void Scope::lower_resolved(const NodeDef& node) {
   Call call(node, *this);
-  const AgreementSite place(text("the node \"{}\"", node.label()), import_.freed);
+  const AgreementSite place(text("the node \"{}\"", node.label()), freed().symbols());
   Variables results;
   if (const auto function = import_.model.functions.find(node.function_key());
       function != import_.model.functions.end()) {
@@ -131,10 +130,10 @@ void Scope::lower_resolved(const NodeDef& node) {
     const CallSite site(op->name, Location());
     results = op->lower(call);
     results.resize(std::min(results.size(), node.outputs.size()));
-    if (!import_.freed.empty()) expect_samples_apart(call, results);
     for (Variable& result : results) {
       if (result) result = recognized(result, sizes());
     }
+    import_.freed.follow(call, results);
   }
   call.expect_all_read();
   for (size_t i = 0; i < node.outputs.size(); ++i) {

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "weft/serialization/onnx/call.h"
+#include "weft/serialization/onnx/free_batch.h"
 #include "weft/serialization/onnx/sizes.h"
 #include "weft/serialization/onnx/stored.h"
 
@@ -20,7 +21,7 @@ using Items = std::vector<Item>;
 struct Import {
   const ModelDef& model;
   Sizes sizes;
-  Dims freed;          // The symbols that stand for a batch size which the file fixes at 1.
+  FreedBatch freed;
   Dims taken_as_wide;  // Sizes that a Squeeze without axes has kept, and would have removed were they 1.
   Leaves leaves;
   std::unordered_set<std::string_view> names;  // Those that a variable has or will have.
@@ -34,6 +35,7 @@ class Scope {
 
   Import& import() const { return import_; }
   Sizes& sizes() const { return import_.sizes; }
+  const FreedBatch& freed() const { return import_.freed; }
   bool is_main() const { return depth_ == 0; }
   // Whether this is, or was called from, a subgraph.
   bool is_in_subgraph() const { return is_in_subgraph_; }

@@ -23,13 +23,6 @@ constexpr int64_t max_bound = int64_t{1} << 48;
 
 Variable element_of(const Variable& x, size_t index) { return slice(cast(reshape(x, {-1}), i64), 0, index, index + 1); }
 
-Variable check_unchanged(const Variable& input, const Tensor& value) {
-  const Variable differs = not_equal(conformed(input, dims_of(value.shape())), constant(value));
-  const std::string cause =
-      text("the model was loaded for one value of its input \"{}\", and this one differs at element", input.name());
-  return slice(apply(op::checked, {-cast(reshape(differs, {value.size()}), i64)}, {{"cause", cause}}), 0, 0, 0);
-}
-
 // The nesting of bodies bounds the recursion.
 void collect_symbols(const NodeList& nodes, std::set<std::string>& names) {
   for (const auto& node : nodes) {
@@ -67,11 +60,18 @@ std::optional<Variable> Sizes::with_fixed_leaves(const Variable& x, int64_t max_
   Variable result = substitute({x}, values)[0];
   if (!contents_.is_decided(result)) return std::nullopt;
   for (const auto& [leaf, value] : values) {
-    const bool is_checked = std::ranges::count(checks_, leaf, &Replacements::value_type::first) != 0;
-    if (leaf.kind() == Variable::Kind::input && !is_checked)
-      checks_.emplace_back(leaf, check_unchanged(leaf, value.value()));
+    if (leaf.kind() != Variable::Kind::input || std::ranges::count(fixed_inputs_, leaf) != 0) continue;
+    fixed_inputs_.push_back(leaf);
+    forbid(
+        not_equal(conformed(leaf, value.dims()), value),
+        text("the model was loaded for one value of its input \"{}\", and this one differs at element", leaf.name()));
   }
   return result;
+}
+
+void Sizes::forbid(const Variable& wrong, const std::string& cause) {
+  const Variable signs = -cast(reshape(wrong, {element_count(wrong.dims())}), i64);
+  checks_.push_back(slice(apply(op::checked, {signs}, {{"cause", cause}}), 0, 0, 0));
 }
 
 std::optional<Tensor> Sizes::fixed(const Variable& x) {
@@ -121,7 +121,7 @@ Variables Sizes::anchored(Variables outputs) const {
   NodeList ranges = sorted_nodes(results_);
   std::erase_if(ranges, [](const auto& node) { return !node->is(op::range); });
   for (Variable& output : outputs) {
-    for (const auto& [input, check] : checks_) output = after(check, output);
+    for (const Variable& check : checks_) output = after(check, output);
     // From the last, since a range may need the symbols of earlier ones.
     NodeList nodes;
     std::set<std::string> symbols;

@@ -5,7 +5,6 @@
 
 #include <functional>
 
-#include "weft/graph/function.h"
 #include "weft/serialization/onnx/contents.h"
 
 namespace weft::onnx_import {
@@ -33,7 +32,10 @@ class Sizes {
   // A symbol that the run binds to the one element of `x`.
   Dim bound(const Variable& x);
 
-  // Makes each output depend on what binds its symbols, and on the checks of fixed inputs.
+  // A run fails where an element of the bool `wrong` holds, with `cause` and then that element's position.
+  void forbid(const Variable& wrong, const std::string& cause);
+
+  // Makes each output depend on what binds its symbols, and on what is forbidden.
   Variables anchored(Variables outputs) const;
 
  private:
@@ -43,7 +45,8 @@ class Sizes {
   Contents contents_;
   Variables results_;
   std::unordered_map<Variable, Dim> bound_;
-  Replacements checks_;  // Each fixed Input, and an empty vector that fails to compute if it has another value.
+  Variables fixed_inputs_;
+  Variables checks_;  // Empty vectors, which may fail to compute.
 };
 
 }  // namespace weft::onnx_import

@@ -1,7 +1,6 @@
 #include "weft/serialization/onnx/stored.h"
 
 #include <algorithm>
-#include <span>
 
 #include "weft/serialization/lowering/weights.h"
 #include "weft/tensor/text.h"
@@ -29,19 +28,34 @@ bool takes_setting(std::string_view op_type, size_t index) {
   return index >= 1 && (is_quantized || is_recurrent(op_type) || is_among(op_type, {"Resize", "Upsample", "OneHot"}));
 }
 
-bool is_mask(const Tensor& value, std::string_view op_type) {
-  if (value.rank() < 2 || !is_among(op_type, {"Add", "Where", "Slice", "Expand", "Attention"})) return false;
+template <class Predicate>
+bool has_element(const Tensor& value, const Predicate& predicate) {
   const Tensor floats = value.dtype() == f32 ? value : value.cast(f32);
   const auto* first = floats.data<const float>();
-  const std::span elements(first, static_cast<size_t>(floats.size()));
+  return std::any_of(first, first + floats.size(), predicate);
+}
+
+bool is_all(const Tensor& value, float number) {
+  return !has_element(value, [&](float element) { return element != number; });
+}
+
+bool is_neutral(const Tensor& value) { return is_all(value, 0) || is_all(value, 1); }
+
+bool is_mask(const Tensor& value, std::string_view op_type) {
+  if (value.rank() < 2 || !is_among(op_type, {"Add", "Where", "Slice", "Expand", "Attention"})) return false;
   // A mask that hides nothing is told from a new model's zero weights by its shape.
-  const bool is_square = value.rank() == 4 && value.shape()[2] == value.shape()[3] && value.shape()[3] > 1;
-  if (is_square && value.shape()[1] == 1 && std::ranges::count(elements, 0) == value.size()) return true;
-  return std::ranges::any_of(elements, [](float element) { return element <= masking_score; });
+  const Shape& shape = value.shape();
+  if (shape.size() == 4 && shape[1] == 1 && shape[2] == shape[3] && is_all(value, 0)) return true;
+  return has_element(value, [](float element) { return element <= masking_score; });
+}
+
+// What PyTorch's exporters make up for an operand that a layer lacks, such as a scale.
+bool is_filler(const Stored& stored, const Tensor& value) {
+  return (!stored.is_initializer || stored.name.starts_with("val_")) && is_neutral(value);
 }
 
 bool is_weight(const Stored& stored, const Tensor& value, std::string_view op_type, size_t index) {
-  if (!is_floating(value.dtype()) || value.rank() == 0 || value.size() == 0) return false;
+  if (!is_floating(value.dtype()) || value.rank() == 0 || value.size() == 0 || is_filler(stored, value)) return false;
   if (takes_weight(op_type, index)) return true;
   if (!stored.is_initializer || takes_setting(op_type, index)) return false;
   // One element is mostly an epsilon or a scale, but a layer with one output has a bias of one element.
@@ -65,8 +79,11 @@ Variable Leaves::read(Stored& stored, std::string_view op_type, size_t index) {
                            : constant(value, stored.name);
 }
 
-Variable Leaves::state(const Stored& stored) {
-  return lowering::stored_weight(unused_name(stored.name), (*stored.tensor)(), false);
+Variable Leaves::state(Stored& stored) {
+  const Tensor value = (*stored.tensor)();
+  if (!stored.state || is_neutral(value))
+    stored.state = lowering::stored_weight(unused_name(stored.name), value, false);
+  return stored.state;
 }
 
 std::string Leaves::unused_name(const std::string& name) {

@@ -13,6 +13,7 @@ struct Stored {
   TensorDef tensor;
   bool is_initializer = true;  // Else it is the value of a Constant node.
   Variable leaf;               // Once it has been read.
+  Variable state;              // Once it has been read as a running statistic.
 };
 
 class Leaves {
@@ -22,8 +23,9 @@ class Leaves {
 
   // As the input `index` of an operator; `op_type` is empty for any other use.
   Variable read(Stored& stored, std::string_view op_type = {}, size_t index = 0);
-  // A Parameter of its own that is not trainable. Exporters store equal tensors once, but these will change apart.
-  Variable state(const Stored& stored);
+  // A Parameter that is not trainable. A layer that is applied twice shares it. The zeros and ones of new layers are
+  // stored once only because they are equal, so each reader of those gets its own.
+  Variable state(Stored& stored);
 
  private:
   std::string unused_name(const std::string& name);

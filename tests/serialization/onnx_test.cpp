@@ -2,6 +2,7 @@
 
 #include <onnx/defs/parser.h>
 
+#include <cmath>
 #include <cstdlib>
 #include <fstream>
 
@@ -156,6 +157,8 @@ TEST_F(Onnx, ExamplesFixTheSizesOfAGraphThatDependsOnWhichAreOne) {
   const std::string squeeze = "g (float[n] x) => (float[] y) { y = Squeeze(x) }";
   EXPECT_EQ(open(squeeze, with_examples({one})).output().rank(), 0);
   EXPECT_EQ(open(squeeze, with_examples({row})).output().dims(), Dims{"n"});
+  EXPECT_THAT(numbers(open(squeeze), {row}), ElementsAre(0, 1, 2));
+  EXPECT_ERROR(evaluate(open(squeeze), {one}), "[n] has the size 1 on axis 0");
 }
 
 TEST_F(Onnx, DataDecidesSizes) {
@@ -205,6 +208,21 @@ TEST_F(Onnx, ABatchOfOneIsFreed) {
   }
 }
 
+TEST_F(Onnx, AFreedBatchMayComeAfterTheTimeOnOneAxis) {
+  // As in PyTorch's MultiheadAttention.
+  const std::string head = R"(g (float[1, 3, 2] x) => (float[] y)
+    <int64[2] rows = {3, 2}, int64[3] back = {3, 1, 2}, float[2, 2] w = {0, 1, 1, 0}> {
+    t = Transpose<perm = [1, 0, 2]>(x)
+    r = Reshape(t, rows)
+    p = Gemm(r, w) )";
+  const LoadOptions options = {.shapes = {{"x", {"batch", 3, 2}}}};
+  EXPECT_EQ(numbers(open(head + "u = Reshape(p, back) y = Transpose<perm = [1, 0, 2]>(u) }", options),
+                    {counting(f32, {2, 3, 2})}),
+            (Numbers{1, 0, 3, 2, 5, 4, 7, 6, 9, 8, 11, 10}));
+  EXPECT_ERROR(open(head + "by_sample = Reshape(x, rows) y = Add(p, by_sample) }", options),
+               "works across the samples");
+}
+
 TEST_F(Onnx, IndicesIntoOneSampleServeEachOfAFreedBatch) {
   for (const char* nodes : {"flat = Reshape(x, all) y = Gather(flat, places)", "y = GatherND(x, pairs)"}) {
     const Function model = open(text(R"(g (float[1, 3] x) => (float[] y)
@@ -244,10 +262,10 @@ TEST_F(Onnx, PaddingThatAModelComputesKeepsItsFormulasShort) {
 }
 
 TEST_F(Onnx, TheNodeThatKeepsABatchAtOneIsNamed) {
-  for (const char* node : {"Squeeze(x, zero)", "ReduceSum(x)", "Tile(x, twice)", "Softmax<axis = 0>(x)",
-                           "Reshape(t, all)", "Concat<axis = 0>(x, x)", "MatMul(x, t)"}) {
+  for (const char* node :
+       {"Squeeze(x, zero)", "ReduceSum(x)", "Softmax<axis = 0>(x)", "Concat<axis = 0>(x, x)", "MatMul(x, t)"}) {
     const std::string graph = text(
-        "g (float[1, 4] x) => (float[] y) <int64[1] zero = {{0}}, int64[1] all = {{4}}, int64[2] twice = {{2, 1}}> {{ "
+        "g (float[1, 4] x) => (float[] y) <int64[1] zero = {{0}}> {{ "
         "t = Transpose(x) [culprit] "
         "y = {} }}",
         node);
@@ -272,6 +290,15 @@ TEST_F(Onnx, WeightsAreParametersAndSettingsAreConstants) {
   Executor(Program(model, {.mode = Mode::training})).run({noise({8, 2})});
   EXPECT_NE(model.find("variance").value().to_vector<float>()[0], 1);
   EXPECT_THAT(values_of(model.find("ones").value()), ElementsAre(1, 1));
+}
+
+TEST_F(Onnx, ALayerAppliedTwiceSharesItsStatisticsAndFillersAreNoWeights) {
+  const Function model = open(R"(g (float[n, 2] x) => (float[] y)
+    <float[2] val_3 = {0, 0}, float[2] mean = {3, 4}, float[2] variance = {5, 6}> {
+    ones = Constant<value_floats = [1.0, 1.0]>()
+    h = BatchNormalization(x, ones, val_3, mean, variance)
+    y = BatchNormalization(h, ones, val_3, mean, variance) })");
+  EXPECT_THAT(names_of(model.parameters()), testing::UnorderedElementsAre("mean", "variance"));
 }
 
 TEST_F(Onnx, RefusalsNameEveryOperatorAndAnyAttribute) {
@@ -356,6 +383,15 @@ TEST_F(Onnx, LoopsEndByTheirCountOrTheirCondition) {
     EXPECT_EQ(results[0].data().item(), 3 << expected.size());
     EXPECT_EQ(values_of(results[1].data()), expected);
   }
+}
+
+TEST_F(Onnx, AStateMayGrowOnlyForAKnownCountOfRounds) {
+  const std::string graph = R"(g (int64 limit, float[n] x) => (float[] y) {
+    y = Loop(limit, "", x) <body = b (int64 i, bool c, float[] v) => (bool more, float[] next) {
+      next = Concat<axis = 0>(v, v)
+      more = Identity(c) }> })";
+  EXPECT_ERROR(open(graph), "a value grows from float32[n] to float32[2*n]");
+  EXPECT_EQ(open(graph, with_examples({Tensor::scalar(int64_t{3}), noise({2})})).output().dims(), Dims{Dim("n") * 8});
 }
 
 TEST_F(Onnx, ALoopOverASequenceIsUnrolled) {
@@ -449,6 +485,14 @@ TEST_F(Onnx, SpelledOutAttentionIsRecognizedUnderMasksThatItHas) {
   EXPECT_EQ(count_of(open(attention_with("all = Expand(lowest, square) bias = Trilu(all, back) logits = Add(s, bias)")),
                      "attention"),
             0);
+}
+
+TEST_F(Onnx, WhereEveryKeyIsMaskedTheLeastMaskedWins) {
+  const Function model = open(attention_with("logits = Add(s, keep)"));
+  const Tensor x = noise({1, 3, 2, 4});
+  const Tensor y = first_output(model, {x, Tensor::from<float>({1, 1, 1, 3}, {-2e9F, -1e9F, -HUGE_VALF})});
+  EXPECT_TRUE(is_close(y, x.slice(1, 1, 2).transpose({0, 2, 1, 3}).broadcast(y.shape()), {1e-6}));
+  EXPECT_THAT(numbers(model, {x, Tensor::full(f32, {1, 1, 1, 3}, -HUGE_VAL)}), testing::Each(testing::IsNan()));
 }
 
 TEST_F(Onnx, BatchNormalizationFoldsIntoAConvolutionAndFollowsItsWeights) {

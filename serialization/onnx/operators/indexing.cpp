@@ -10,7 +10,6 @@
 #include "weft/graph/ops/sources.h"
 #include "weft/graph/primitives.h"
 #include "weft/serialization/lowering/elementwise.h"
-#include "weft/serialization/onnx/free_batch.h"
 #include "weft/serialization/onnx/scope.h"
 #include "weft/serialization/onnx/table.h"
 
@@ -28,9 +27,9 @@ Variable wrapped(const Variable& indices, const Dim& size) {
 
 // The freed batch size, if `axis` of `x` holds the batch and `indices`, [1, ...], were made for one sample.
 std::optional<Dim> batch_lacking(Call& call, const Variable& x, int64_t axis, const Variable& indices) {
-  const Dims& freed = call.scope().import().freed;
-  const bool is_for_one = indices.rank() > 0 && is_one(indices.dim(0)) && !batch_in(indices.dims(), freed);
-  return is_for_one ? batch_in({x.dim(axis)}, freed) : std::nullopt;
+  const FreedBatch& freed = call.scope().freed();
+  const bool is_for_one = indices.rank() > 0 && is_one(indices.dim(0)) && !freed.in(indices.dims());
+  return is_for_one ? freed.in({x.dim(axis)}) : std::nullopt;
 }
 
 // With the samples of `axis` on an axis of their own before it.
@@ -68,7 +67,7 @@ Variables lower_gather_elements(Call& call) {
   const auto axis = static_cast<int64_t>(normalize_axis(call.integer("axis", 0), x.rank()));
   expect_rank(indices, x.rank(), "the indices");
   for (int64_t other = 0; other < std::ssize(indices.dims()); ++other) {
-    const bool serves_each_sample = is_one(x.dim(other)) && batch_in({indices.dim(other)}, call.scope().import().freed);
+    const bool serves_each_sample = is_one(x.dim(other)) && call.scope().freed().in({indices.dim(other)});
     if (other != axis && !serves_each_sample) x = slice(x, other, 0, indices.dim(other));
   }
   return {take_along_axis(x, wrapped(indices, x.dim(axis)), axis)};

@@ -36,7 +36,14 @@ Variable truth() { return scalar(1, boolean); }
 Items items_of(const Variables& tensors) { return {tensors.begin(), tensors.end()}; }
 
 Variables conformed_like(Variables values, const Variables& like) {
-  for (size_t i = 0; i < values.size(); ++i) values[i] = conformed(values[i], like[i].dims());
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Dim growth = element_count(values[i].dims()) - element_count(like[i].dims());
+    if (growth != 0 && is_never_negative(growth)) {
+      fail("a value grows from {} to {} in a round, so the count of rounds must be known when the model is loaded",
+           like[i].type(), values[i].type());
+    }
+    values[i] = conformed(values[i], like[i].dims());
+  }
   return values;
 }
 

@@ -8,7 +8,6 @@
 #include "weft/graph/ops/checks.h"
 #include "weft/graph/ops/reductions.h"
 #include "weft/graph/ops/sources.h"
-#include "weft/serialization/onnx/free_batch.h"
 #include "weft/serialization/onnx/scope.h"
 #include "weft/serialization/onnx/table.h"
 
@@ -69,7 +68,7 @@ Variables lower_reshape(Call& call) {
                                                       : size->value);
     }
   }
-  return {reshape_agreeing(x, with_batch(x, dims, call.scope().import().freed))};
+  return {reshape_agreeing(x, call.scope().freed().reshaped_dims(x, dims))};
 }
 
 Variables lower_flatten(Call& call) {
@@ -94,6 +93,18 @@ std::vector<bool> marked(const Axes& axes, size_t rank) {
   return marks;
 }
 
+// A size of 1 in the run would have given another rank.
+void keep_symbolic_axes(Call& call, const Dims& dims) {
+  Scope& scope = call.scope();
+  scope.import().taken_as_wide.insert(scope.import().taken_as_wide.end(), dims.begin(), dims.end());
+  // A freed batch is an axis that the file never had, so it stays whatever its size.
+  if (scope.is_in_subgraph() || scope.freed().in(dims)) return;
+  scope.sizes().forbid(equal(vector_of(dims), 1),
+                       text("the node \"{}\" squeezes every axis of size 1, so load the model with --shape or "
+                            "LoadOptions::shapes: {} has the size 1 on axis",
+                            call.node().label(), dims));
+}
+
 Variables lower_squeeze(Call& call) {
   Variable x = call.input(0);
   const Axes axes = axes_of(call);
@@ -102,9 +113,9 @@ Variables lower_squeeze(Call& call) {
   Dims dims;
   for (size_t axis = 0; axis < x.rank(); ++axis) {
     const Dim& dim = x.dims()[axis];
-    if (axes.empty() && !dim.known()) call.scope().import().taken_as_wide.push_back(dim);
     if (axes.empty() ? !is_one(dim) : !is_listed[axis]) dims.push_back(dim);
   }
+  if (axes.empty() && !element_count(dims).known()) keep_symbolic_axes(call, dims);
   return {reshape(x, dims)};
 }
 

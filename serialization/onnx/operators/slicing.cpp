@@ -78,7 +78,7 @@ Variables lower_slice(Call& call) {
 Variables lower_concat(Call& call) {
   Variables parts = call.inputs();
   const size_t axis = normalize_axis(call.integer("axis"), parts[0].rank());
-  const Dims& freed = call.scope().import().freed;
+  const std::span<const Dim> freed = call.scope().freed().symbols();
   const auto is_freed = [&](const Dim& dim) { return std::ranges::count(freed, dim) != 0; };
   Dims dims = parts[0].dims();
   for (const Variable& part : parts) {
