@@ -49,8 +49,10 @@ def poolings() -> Iterator[Case]:
     yield case("MaxPool", 12, between(-99, 0, "n", 2, "w", dtype="int8"), kernel_shape=[3], pads=[1, 1])
     for op in ("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool"):
         yield case(op, 7, normal("n", 3, "t", "s", 2))
-    unpooled = (normal(1, 1, 2, 2), fed(integers([[[[0, 3], [16, 13]]]])))
-    yield case("MaxUnpool", 11, *unpooled, integers([1, 1, 5, 5]), kernel_shape=[2, 2], strides=[2, 2])
+    unpooled = (normal("n", 1, 1, 2), fed(integers([[[[0, 3]]], [[[12, 15]]]]), "n", 1, 1, 2))
+    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    yield case("MaxUnpool", 11, *unpooled, integers([2, 1, 2, 4]), **window)
+    yield case("MaxUnpool", 11, *unpooled, integers([2, 1, 3, 5]), **window).refused("ambiguous")
 
 
 def resizings() -> Iterator[Case]:
@@ -65,7 +67,12 @@ def resizings() -> Iterator[Case]:
     targets = ((floats([1, 1, 2, 0.75]),), (None, integers([2, 2, 1, 23])), (floats([1, 1, 0.5, 1.05]),))
     coordinates = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
     for method, way, target in product(methods, coordinates, targets):
-        yield case("Resize", 19, image, None, *target, coordinate_transformation_mode=way, **method)
+        resize = case("Resize", 19, image, None, *target, coordinate_transformation_mode=way, **method)
+        yield resize.refused("give sizes") if way == "align_corners" and len(target) == 1 else resize
+    for x, factors in ((image, [1, 1, 2, 3]), (normal("n", 2, 8, 10), [1, 1, 0.5, 0.6])):
+        yield case(
+            "Resize", 13, x, None, floats(factors), mode="linear", coordinate_transformation_mode="align_corners"
+        )
     empty = floats([])
     yield case("Resize", 11, image, empty, floats([1, 1, 2, 2]), coordinate_transformation_mode="tf_half_pixel_for_nn")
     yield case("Resize", 11, image, empty, empty, integers([2, 2, 9, 4]), mode="cubic", exclude_outside=1)

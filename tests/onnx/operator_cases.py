@@ -151,7 +151,7 @@ def quantized() -> Iterator[Case]:
     yield case("MatMulInteger", 10, rows, codes(600, 4), zero, codes(4))
     yield case("QLinearMatMul", 10, rows, scale, zero, codes(600, 4), scales, signed_zero, floats(0.1), zero)
     signed = (fed(codes(3, 600)), scale, signed_zero, codes(600, 4), scales, signed_zero, floats(0.01), signed_zero)
-    yield case("QLinearMatMul", 21, *signed)
+    yield case("QLinearMatMul", 21, *signed).refused("int8 result")
     for group in (1, 4):
         kernel = (codes(4, 32 // group, 3, 3), scales, signed_zero)
         bias = integers([100, -900, 0, 5000], "int32")

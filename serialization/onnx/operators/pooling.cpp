@@ -84,17 +84,14 @@ Variables lower_max_unpool(Call& call) {
   for (size_t i = 0; i < window.size(); ++i) {
     dims.push_back((lengths[i] - 1) * window[i].stride + window[i].span() - window[i].before - window[i].after);
   }
-  if (call.has_input(2)) {
-    const Dims given = call.sizes(2);
-    // The tests of ONNX 1.21, which feed the shape in, count the indices in the window's shape. Later releases and ONNX
-    // Runtime count them in the given one.
-    if (given != dims && call.input(2).kind() == Variable::Kind::input) {
-      fail("the indices are ambiguous for the output_shape {}, where the window gives {}", given, dims);
-    }
-    dims = given;
+  // ONNX 1.21 counts the indices in the window's shape, and ONNX Runtime in the given one.
+  const Dims given = call.has_input(2) ? call.sizes(2) : dims;
+  const auto may_agree = [](const Dim& a, const Dim& b) { return (a - b).known().value_or(0) == 0; };
+  if (!std::ranges::equal(given, dims, may_agree)) {
+    fail("the indices are ambiguous for the output_shape {}, where the window gives {}", given, dims);
   }
   const Variable places = conformed(call.input(1), x.dims());
-  return {reshape(scatter(full({x.dtype(), {element_count(dims)}}, 0), places, x), dims)};
+  return {conformed(reshape(scatter(full({x.dtype(), {element_count(dims)}}, 0), places, x), dims), given)};
 }
 
 const Family family("Pooling", {{"AveragePool", lower_average_pool, 1, volumes_at_most},
@@ -103,8 +100,7 @@ const Family family("Pooling", {{"AveragePool", lower_average_pool, 1, volumes_a
                                 {"GlobalMaxPool", lower_global_max},
                                 {"LpPool", lower_lp_pool, 1, volumes_at_most},
                                 {"MaxPool", lower_max_pool, 1, volumes_at_most},
-                                {"MaxUnpool", lower_max_unpool, 9,
-                                 "An `output_shape` that is an input of the model and not the window's"}});
+                                {"MaxUnpool", lower_max_unpool, 9, "An `output_shape` other than the window's"}});
 
 }  // namespace
 }  // namespace weft::onnx_import

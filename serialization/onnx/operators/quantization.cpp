@@ -113,10 +113,10 @@ Variable requantized(Call& call, const Variable& sums, const Variable& scale, si
 }
 
 Variables lower_qlinear_matmul(Call& call) {
-  // The tests of ONNX 1.21, which feed the zero point in, let an int8 result wrap. ONNX's text and ONNX Runtime
-  // saturate.
-  if (call.input(7).dtype() == i8 && call.input(7).kind() == Variable::Kind::input) {
-    fail("an int8 result is supported only with a zero point that is not an input of the model");
+  if (call.input(7).dtype() == i8) {
+    fail(
+        "an int8 result is ambiguous, as it wraps in ONNX 1.21 and saturates in ONNX Runtime; quantize to uint8 "
+        "instead");
   }
   const Variable sums = integer_product(call.input(0), call.input(2), call.input(3), call.input(5));
   return {requantized(call, sums, product_scale(call.input(1), call.input(4), sums), 6)};
@@ -217,8 +217,7 @@ const Family family("Quantization", {{"ConvInteger", lower_conv_integer, 10},
                                      {"DynamicQuantizeLinear", lower_dynamic_quantize, 11},
                                      {"MatMulInteger", lower_matmul_integer, 10},
                                      {"QLinearConv", lower_qlinear_conv, 10},
-                                     {"QLinearMatMul", lower_qlinear_matmul, 10,
-                                      "An int8 `y_zero_point` that is an input of the model"},
+                                     {"QLinearMatMul", lower_qlinear_matmul, 10, "An int8 result"},
                                      {"QuantizeLinear", lower_quantize, 10, narrow_types},
                                      {"com.microsoft.DequantizeLinear", lower_dequantize, 1, narrow_types},
                                      {"com.microsoft.DynamicQuantizeMatMul", lower_dynamic_matmul},

@@ -59,9 +59,9 @@ std::vector<Stretch> by_scales(const Variable& x, const Axes& axes, const std::v
   for (size_t i = 0; i < axes.size(); ++i) {
     const Dim& from = x.dim(axes[i]);
     const Dim to = scaled_length(from, scales[i]);
-    const bool is_exact = from.known()
-                              ? static_cast<double>(from.value()) * scales[i] == static_cast<double>(to.value())
-                              : scales[i] == std::floor(scales[i]);
+    const bool is_exact = from.known() ? static_cast<float>(from.value()) * static_cast<float>(scales[i]) ==
+                                             static_cast<float>(to.value())
+                                       : scales[i] == std::floor(scales[i]);
     stretches.push_back({axes[i], from, to, scalar(scales[i]), is_exact});
   }
   return stretches;
@@ -216,11 +216,10 @@ Variables lower_resize(Call& call) {
   std::vector<Stretch> stretches;
   if (has_scales) {
     stretches = by_scales(x, axes, call.fixed_reals(2));
-    // ONNX's tests line the corner up with the fractional length. Exporters, whose scales are constants, mean the
-    // whole length, as ONNX Runtime does.
-    if (method.coordinates == "align_corners" && !call.known(2) &&
-        !std::ranges::all_of(stretches, &Stretch::is_exact)) {
-      fail("align_corners is ambiguous for the scales {}, which give fractional lengths", call.fixed_reals(2));
+    // ONNX 1.21 lines the corner up with the fractional length, and ONNX Runtime with the whole one.
+    if (method.coordinates == "align_corners" && !std::ranges::all_of(stretches, &Stretch::is_exact)) {
+      fail("align_corners is ambiguous for the scales {}, which may give fractional lengths; give sizes instead",
+           call.fixed_reals(2));
     }
   } else {
     const Dims sizes = call.sizes(3);
@@ -250,8 +249,7 @@ Variables rearranged(Call& call) {
 const Family family("Resizing",
                     {{"DepthToSpace", rearranged<lowering::depth_to_space>},
                      {"Resize", lower_resize, 10,
-                      "Scales that the run computes; with `align_corners`, scales that are not constants and give a "
-                      "fractional length"},
+                      "Scales that the run computes; with `align_corners`, scales that may give a fractional length"},
                      {"SpaceToDepth", rearranged<lowering::space_to_depth>},
                      {"Upsample", lower_upsample, 7, "Scales that the run computes"}});
 
