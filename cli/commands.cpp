@@ -81,7 +81,7 @@ void predict(const Model& model, const Options& options, Printer& printer) {
 void start_config(const Options& options, Printer& printer) {
   const std::filesystem::path name = std::filesystem::weakly_canonical(std::filesystem::absolute(options.file)).stem();
   const std::string config = options.target.empty() ? name.string() + ".toml" : options.target;
-  write_first_config(options.file, options.label, config);
+  write_first_config(options.file, config, {options.label, options.decimal_mark});
   printer.wrote("config", config);
 }
 

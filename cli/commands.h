@@ -21,6 +21,7 @@ struct Options {
   std::string file;    // The config, the model or the data.
   std::string target;  // Of `convert` and `init`.
   std::string label;
+  std::string decimal_mark;
   std::string device = "auto";
   int threads = 0;
   bool json = false;

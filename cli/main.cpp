@@ -100,6 +100,7 @@ class CommandLine {
     starting.add_option("DATA", options_.file, "A CSV, CoNLL or CTF file, or a folder of images")->required();
     starting.add_option("CONFIG", options_.target, "The file to write; by default DATA's name with .toml, here");
     starting.add_option("--label", options_.label, "The column or stream to predict")->type_name("NAME");
+    starting.add_option("--decimal", options_.decimal_mark, "A table's decimal mark")->check(CLI::IsMember({".", ","}));
 
     CLI::App& training = add_verb("train", "Train the model of a config", train);
     training.add_option("CONFIG", options_.file, "A TOML file")->required();

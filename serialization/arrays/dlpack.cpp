@@ -3,6 +3,7 @@
 #include <dlpack/dlpack.h>
 
 #include <memory>
+#include <optional>
 
 #include "weft/tensor/text.h"
 
@@ -56,7 +57,7 @@ Tensor view_of(const DLTensor& tensor, bool read_only, const std::shared_ptr<con
 struct Loan {
   Tensor tensor;
   Layout layout;  // DLPack's pointers to the shape and the strides are not const.
-  DLManagedTensorVersioned managed = {};
+  std::optional<DLManagedTensorVersioned> managed;
 };
 
 }  // namespace
@@ -64,17 +65,18 @@ struct Loan {
 DLManagedTensorVersioned* to_dlpack(const Tensor& tensor) {
   auto* const data = const_cast<std::byte*>(tensor.bytes());
   auto* const loan = new Loan{tensor, tensor.layout()};
-  loan->managed = {.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
-                   .manager_ctx = loan,
-                   .deleter = [](DLManagedTensorVersioned* self) { delete static_cast<Loan*>(self->manager_ctx); },
-                   .flags = tensor.is_read_only() ? DLPACK_FLAG_BITMASK_READ_ONLY : 0,
-                   .dl_tensor = {.data = data,
-                                 .device = {tensor.device().is_cpu() ? kDLCPU : kDLCUDA, tensor.device().index},
-                                 .ndim = static_cast<int32_t>(tensor.rank()),
-                                 .dtype = data_type_of(tensor.dtype()),
-                                 .shape = loan->layout.shape.data(),
-                                 .strides = loan->layout.strides.data()}};
-  return &loan->managed;
+  loan->managed = DLManagedTensorVersioned{
+      .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
+      .manager_ctx = loan,
+      .deleter = [](DLManagedTensorVersioned* self) { delete static_cast<Loan*>(self->manager_ctx); },
+      .flags = tensor.is_read_only() ? DLPACK_FLAG_BITMASK_READ_ONLY : 0,
+      .dl_tensor = {.data = data,
+                    .device = {tensor.device().is_cpu() ? kDLCPU : kDLCUDA, tensor.device().index},
+                    .ndim = static_cast<int32_t>(tensor.rank()),
+                    .dtype = data_type_of(tensor.dtype()),
+                    .shape = loan->layout.shape.data(),
+                    .strides = loan->layout.strides.data()}};
+  return &*loan->managed;
 }
 
 Tensor from_dlpack(DLManagedTensorVersioned* managed) {

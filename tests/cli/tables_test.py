@@ -39,13 +39,16 @@ class TableTest(unittest.TestCase):
         self.assertEqual(result.returncode, 0, result.stderr)
         return [json.loads(line) for line in result.stdout.splitlines()]
 
-    def train(self, text: str, *keys: str) -> bytes:
+    def train(self, text: str, *keys: str) -> tuple[bytes, str, str]:
+        """The weights, and what they take and give."""
         self.write("data.csv", text)
         self.weft("train", "my.toml", *(f"--set={key}" for key in keys))
-        return (self.folder / "run/model.weft").read_bytes()
+        self.weft("convert", "run/model.weft", "weights.npz")
+        metadata = self.metadata()
+        return (self.folder / "weights.npz").read_bytes(), metadata["csv.features"], metadata["labels"]
 
-    def metadata(self) -> Any:
-        return self.weft("inspect", "run/model.weft")[0]["metadata"]
+    def metadata(self) -> dict[str, str]:
+        return dict(self.weft("inspect", "run/model.weft")[0]["metadata"])
 
     def test_rows_are_encoded_as_in_training(self) -> None:
         self.train("size,colour,kind\n1,red,cat\n5,blue,dog\nNA,,dog\n7,red,\n", "data.missing=fill")
@@ -90,6 +93,7 @@ class TableTest(unittest.TestCase):
             (CLEAN + "1,red\n", "data.csv:6: expected 3 cells"),
             (CLEAN + '1,"red,cat\n', "data.csv:6: a quote opens here"),
             (CLEAN + "1 or 2,red,cat\n", 'data.csv:6: column "size": "1 or 2" is no number'),
+            (CLEAN + "Total,red,cat\n", "data.csv:6: this row looks like a total"),
             (CLEAN + ",red,cat\n", 'data.csv:6: column "size": "" is a missing value'),
             (CLEAN + "1,Red,cat\n", '"Red" is like "red" on line 2'),
             ("size;kind\n1,250;cat\n7;dog\n", "1,250 could be 1250 or 1.25"),
@@ -107,6 +111,34 @@ class TableTest(unittest.TestCase):
                 result = self.attempt("train", "my.toml")
                 self.assertEqual(result.returncode, 1)
                 self.assertIn(message, result.stderr)
+
+    def test_later_files_follow_the_decimal_mark_of_training(self) -> None:
+        self.write("grouped.tsv", "size\tnote\n7.250\tx\n")
+        self.write("plain.tsv", "size\tnote\n7250\tx\n")
+        for first, keys in ("1.000", ["data.decimal=,"]), ("1.000,5", []):
+            self.train(f"size\tkind\n{first}\tcat\n9.000\tdog\n", *keys)
+            grouped, plain = self.weft("run", "run/model.weft", "--input", "grouped.tsv", "plain.tsv")
+            self.assertEqual(grouped["probability"], plain["probability"])
+
+    def test_skipped_rows_and_unusable_keys_are_reported(self) -> None:
+        self.train(CLEAN + "3,red,NA\n", "data.missing=fill", "data.categorical=kind")
+        self.assertEqual(self.metadata()["labels"], "ant\ncat\ndog\nNA\n")
+        again = ["train", "my.toml", "--set=data.missing=fill", "--set=output=again"]
+        self.assertIn("skipping 1 of the 5 rows", self.attempt(*again).stderr)
+        tuned = self.attempt(*again, "--set=model={file='run/model.weft'}", "--set=data.ignore=size")
+        self.assertIn('the saved model takes the column "size"', tuned.stderr)
+
+    def test_init_tells_a_header_from_a_sample(self) -> None:
+        numbers = "".join(f"{i * 7 % 31},{'ab'[i % 2]}\n" for i in range(30))
+        cases = [("2019,grew\n" + numbers, "true"), (numbers, "false"), ("x,a\ny,b\nx,b\ny,a\n", "false")]
+        for index, (text, has_header) in enumerate(cases):
+            self.write(f"{index}.csv", text)
+            self.weft("init", f"{index}.csv")
+            self.assertIn(f"header = {has_header}", (self.folder / f"{index}.toml").read_text())
+        self.write("stray.csv", "area,kind\n" + numbers + "-,a\n")
+        self.assertIn('error: stray.csv:32: column "area"', self.attempt("init", "stray.csv").stderr)
+        self.write("marks.csv", "area;kind\n1.250;a\n2.500;b\n")
+        self.weft("init", "marks.csv", "--decimal=,")
 
     def test_columns_without_names_keep_their_places(self) -> None:
         self.train("cat,1,2\ndog,3,4\n", "data.header=false", "data.label='1'")

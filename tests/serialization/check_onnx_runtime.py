@@ -24,7 +24,7 @@ UNSPECIFIED = re.compile(
 )
 
 
-def with_float32_ends(model: Any) -> Any:
+def with_float32_ends(model: onnx.ModelProto) -> onnx.ModelProto:
     """NumPy has no bfloat16, so such inputs and outputs get a Cast."""
     graph = model.graph
     for port in graph.output:
@@ -57,7 +57,7 @@ def compare(actual: Array, expected: Array, relative: float, absolute: float) ->
 
 
 def check_kept_exports(build: Path, folder: Path) -> bool:
-    test = [build / "bin/serialization_test", "--gtest_brief=1", "--gtest_filter=Export.*"]
+    test = [str(build / "bin/serialization_test"), "--gtest_brief=1", "--gtest_filter=Export.*"]
     were_written = subprocess.run(test, env={**os.environ, "WEFT_KEEP_EXPORTS": str(folder)}).returncode == 0
     paths = sorted(path for path in folder.glob("*.onnx") if not UNSPECIFIED.match(path.name))
     failures = 0
@@ -74,7 +74,7 @@ def check_kept_exports(build: Path, folder: Path) -> bool:
     return were_written and failures == 0
 
 
-def random_inputs(graph: Any, batch: int, other: int) -> dict[str, Array]:
+def random_inputs(graph: onnx.GraphProto, batch: int, other: int) -> dict[str, Array]:
     """Integers are 0 or 1, which any embedding or mask takes. The first sequence is the longest."""
     random = np.random.default_rng(batch)
     inputs = {}

@@ -51,10 +51,17 @@ std::optional<char> letter_of(const Setting& setting) {
   return letter[0];
 }
 
-// Columns that have only numbers for names must be where they were in training.
-Table open_table(const std::filesystem::path& path, TableOptions options, const Metadata& saved,
+// `options` gain what the model has saved. Columns without names must be where they were in training.
+Table open_table(const std::filesystem::path& path, TableOptions& options, const Metadata& saved,
                  const std::vector<Feature>& features) {
   for (const Feature& feature : features) options.expected.push_back(feature.name);
+  const auto saved_letter = [&](std::string_view key) {
+    const std::string letter = saved_or_empty(saved, key);
+    return letter.empty() ? std::nullopt : std::optional(letter[0]);
+  };
+  if (!options.delimiter) options.delimiter = saved_letter("csv.delimiter");
+  if (!options.decimal_mark) options.decimal_mark = saved_letter("csv.decimal");
+  options.usual_decimal_mark = saved_letter("csv.usual_decimal");
   const std::optional<size_t> unnamed = parse_number<size_t>(saved_or_empty(saved, "csv.unnamed_columns"));
   if (unnamed) options.has_header = false;
   if (options.has_header == false) options.expected.clear();
@@ -106,25 +113,58 @@ std::vector<Feature> choose_features(const TableEncoder& encoder, const Setting&
   return features;
 }
 
-// Those that have their labels and, if the others are skipped, their features.
-Rows usable_rows(const TableEncoder& encoder) {
+bool lists(const Setting& list, const std::string& name) {
+  return std::ranges::count(strings_of(list), lowered(name), [](const std::string& own) { return lowered(own); }) != 0;
+}
+
+// A saved model takes the columns that it learned from, as it did then.
+void check_saved_features(const std::vector<Feature>& features, const Setting& data) {
+  for (const Feature& feature : features) {
+    const auto refuse = [&](std::string_view key, std::string_view how) {
+      data[key].reject(text("the saved model takes the column {}{}", excerpt(feature.name), how));
+    };
+    if (lists(data["ignore"], feature.name)) refuse("ignore", "");
+    if (data["features"] && !lists(data["features"], feature.name)) refuse("features", " too");
+    if (lists(data["categorical"], feature.name) && !feature.is_categorical) refuse("categorical", " as a number");
+    if (!data["standardize"].flag_or(true) && (feature.mean != 0 || feature.deviation != 1)) {
+      refuse("standardize", " standardized");
+    }
+  }
+}
+
+// The first column whose cell keeps the row from being used.
+std::optional<size_t> lacking_column(const TableEncoder& encoder, const Row& row, bool labels_are_categories) {
+  const auto lacks = [&](size_t column, bool is_category) {
+    return is_category ? row.cells[column].empty() : is_missing(row.cells[column]);
+  };
+  for (const size_t column : encoder.label_columns) {
+    if (lacks(column, labels_are_categories)) return column;
+  }
+  for (size_t i = 0; encoder.missing == Missing::skip && i < encoder.columns.size(); ++i) {
+    if (lacks(encoder.columns[i], encoder.features[i].is_categorical)) return encoder.columns[i];
+  }
+  return std::nullopt;
+}
+
+Rows usable_rows(const TableEncoder& encoder, const Setting& data, Strings& notes) {
+  const Table& table = encoder.table;
+  const bool labels_are_categories = lists(data["categorical"], table.names()[encoder.label_columns[0]]);
   Rows rows;
   Row row;
-  for (int64_t index = 0; index < encoder.table.size(); ++index) {
-    encoder.table.read(index, row);
-    bool is_whole = true;
-    for (const size_t column : encoder.label_columns) {
-      if (!is_missing(row.cells[column])) continue;
-      encoder.tolerate(row, column, "is a missing value");
-      is_whole = false;
-    }
-    for (size_t i = 0; encoder.missing == Missing::skip && i < encoder.columns.size(); ++i) {
-      const std::string& cell = row.cells[encoder.columns[i]];
-      if (encoder.features[i].is_categorical ? cell.empty() : is_missing(cell)) is_whole = false;
-    }
-    if (is_whole) rows.push_back(index);
+  std::string first;
+  for (int64_t index = 0; index < table.size(); ++index) {
+    table.read(index, row);
+    const std::optional<size_t> column = lacking_column(encoder, row, labels_are_categories);
+    if (!column) rows.push_back(index);
+    if (!column || !first.empty()) continue;
+    encoder.tolerate(row, *column, "is a missing value");
+    first = text("line {} has {} for {}", row.line, excerpt(row.cells[*column]), excerpt(table.names()[*column]));
+    if (!row.cells[*column].empty()) first += "; if that is a value, list the column in data.categorical";
   }
-  if (rows.empty()) fail("every row of {} lacks its label, or is skipped for a missing value", encoder.table.path());
+  if (rows.empty()) fail("every row of {} has a missing value: {}", table.path(), first);
+  if (first.empty()) return rows;
+  notes.push_back(text("skipping {} of the {} rows of {} for a missing value: {}", table.size() - std::ssize(rows),
+                       table.size(), table.path(), first));
   return rows;
 }
 
@@ -182,7 +222,7 @@ Categories classes_for(const TableEncoder& encoder, const Rows& rows, const Data
   return classes;
 }
 
-Metadata metadata_of(const TableEncoder& encoder, bool has_header) {
+Metadata metadata_of(const TableEncoder& encoder, const TableOptions& options) {
   Metadata metadata = {{"csv.features", to_text(encoder.features)},
                        {"csv.missing", std::string(missing_names[static_cast<size_t>(encoder.missing)])}};
   Strings labels;
@@ -190,7 +230,10 @@ Metadata metadata_of(const TableEncoder& encoder, bool has_header) {
     metadata["csv.label"] += labels.emplace_back(encoder.table.names()[column]) + '\n';
   }
   set_label_names(metadata, encoder.classes ? encoder.classes->names() : labels);
-  if (!has_header) metadata["csv.unnamed_columns"] = std::to_string(encoder.table.names().size());
+  if (options.delimiter) metadata["csv.delimiter"] = *options.delimiter;
+  if (options.decimal_mark) metadata["csv.decimal"] = *options.decimal_mark;
+  if (const auto mark = encoder.table.decimal_mark()) metadata["csv.usual_decimal"] = *mark;
+  if (options.has_header == false) metadata["csv.unnamed_columns"] = std::to_string(encoder.table.names().size());
   return metadata;
 }
 
@@ -210,9 +253,11 @@ Dataset open_csv(const DataRequest& request) {
   if (const auto evident = evident_label(encoder->table); evident && labels.empty()) labels = {*evident};
   if (labels.empty()) data["label"].reject(text("name the column to predict, one of {}", encoder->table.names()));
   for (const std::string& name : labels) encoder->label_columns.push_back(encoder->table.column(name));
+  check_saved_features(saved, data);
   encoder->set_features(saved.empty() ? choose_features(*encoder, data) : saved);
 
-  const Rows all = usable_rows(*encoder);
+  Strings notes;
+  const Rows all = usable_rows(*encoder, data, notes);
   Rows rows = request.chosen(std::ssize(all));
   for (int64_t& row : rows) row = all[row];
   if (saved.empty()) learn_features(*encoder, all, rows, data);
@@ -226,7 +271,8 @@ Dataset open_csv(const DataRequest& request) {
       .inputs = {input("input", {f32, {"batch", encoder->width()}})},
       .targets = {{input("label", encoder->classes ? Type{i64, {"batch"}} : Type{f32, {"batch", outputs}}), outputs}},
       .samples = std::ssize(rows),
-      .metadata = metadata_of(*encoder, options.has_header != false),
+      .metadata = metadata_of(*encoder, options),
+      .notes = request.source() == request.split ? notes : Strings(),
       .origin_of = [encoder, rows](int64_t index) { return text("line {}", encoder->table.line_of(rows.at(index))); }};
 }
 
@@ -234,7 +280,8 @@ Dataset open_csv(const DataRequest& request) {
 Reader open_csv_inputs(const std::filesystem::path& path, const Model& model) {
   const std::vector<Feature> features = features_in(saved_or_empty(model.metadata, "csv.features"));
   if (features.empty()) fail("{} is a table, but the model did not learn from one", path);
-  const auto encoder = std::make_shared<TableEncoder>(open_table(path, {}, model.metadata, features));
+  TableOptions options;
+  const auto encoder = std::make_shared<TableEncoder>(open_table(path, options, model.metadata, features));
   if (saved_or_empty(model.metadata, "csv.missing") != missing_names[0]) encoder->missing = Missing::fill;
   encoder->set_features(features);
   return reader_of(encoder, reading_order(encoder->table.size(), std::nullopt),

@@ -112,18 +112,48 @@ void draft_regression(const Table& table, size_t column, Draft& draft) {
                      mean, deviation, -mean / deviation, 1 / deviation);
 }
 
-Table table_at(const std::filesystem::path& path, const std::string& label, Draft& draft) {
-  Table table(path, {.has_header = true, .expected = label.empty() ? std::vector<std::string>() : std::vector{label}});
-  const auto is_number = [](const std::string& name) { return parse_number<double>(name).has_value(); };
-  if (std::ranges::none_of(table.names(), is_number)) return table;
-  const bool has_header = evident_label(table) || (!label.empty() && !is_number(label));
-  draft.data +=
-      has_header ? "header = true\n" : "header = false  # The first row has numbers, so columns count from 1.\n";
-  return has_header ? table : Table(path, {.has_header = false});
+// Up to one more than can be numbered classes.
+std::set<std::string> first_values(const Table& table, size_t column) {
+  std::set<std::string> values;
+  Row row;
+  for (int64_t index = 0; index < table.size() && std::ssize(values) <= most_numbered_classes; ++index) {
+    table.read(index, row);
+    values.insert(row.cells[column]);
+  }
+  return values;
 }
 
-void draft_table(const std::filesystem::path& path, const std::string& wanted_label, Draft& draft) {
-  const Table table = table_at(path, wanted_label, draft);
+// Whether each name is like the cells below it: a number among numbers, a word among many, or one that recurs.
+bool starts_with_a_sample(const Table& table) {
+  bool has_evidence = false;
+  for (size_t column = 0; column < table.names().size(); ++column) {
+    const std::string& name = table.names()[column];
+    const bool is_value = table.number({table.line_of(0) - 1, table.names()}, column) ||
+                          (!name.empty() && first_values(table, column).contains(name));
+    has_evidence = has_evidence || is_value;
+    if (!is_value && !is_missing(name) && !survey_columns(table, {column})[0].is_mostly_distinct) return false;
+  }
+  return has_evidence;
+}
+
+Table table_at(const std::filesystem::path& path, const FirstConfigOptions& given, Draft& draft) {
+  TableOptions options = {.has_header = true};
+  if (!given.decimal_mark.empty()) {
+    options.decimal_mark = given.decimal_mark[0];
+    draft.data += text("decimal = {}\n", toml_string(given.decimal_mark));
+  }
+  const bool is_named = !given.label.empty() && !parse_number<int64_t>(given.label);
+  if (is_named) options.expected = {given.label};
+  Table table(path, options);
+  options.has_header = is_named || evident_label(table) || !starts_with_a_sample(table);
+  draft.data +=
+      text("header = {}  # Whether the first row names the columns. If not, they count from 1.\n", *options.has_header);
+  return *options.has_header ? table : Table(path, options);
+}
+
+void draft_table(const std::filesystem::path& path, const FirstConfigOptions& options, Draft& draft) {
+  const std::string& wanted_label = options.label;
+  const Table table = table_at(path, options, draft);
   std::vector<size_t> columns;
   for (size_t column = 0; column < table.names().size(); ++column) {
     if (!table.names()[column].empty()) columns.push_back(column);
@@ -142,10 +172,13 @@ void draft_table(const std::filesystem::path& path, const std::string& wanted_la
     const std::string& name = table.names()[columns[i]];
     missing += survey.missing;
     if (columns[i] == label) {
-      if (survey.words == 0) draft_regression(table, label, draft);
+      if (survey.is_numeric()) draft_regression(table, label, draft);
+      // So many are no gaps, but a class with a name such as NA.
+      if (!survey.is_numeric() && 10 * survey.missing > table.size()) mixed.push_back(toml_string(name));
     } else if (survey.is_mostly_distinct || is_identifier(name) || counts_rows(table, columns[i])) {
       ignored.push_back(toml_string(name));
-    } else if (survey.is_numeric() && survey.words > 0) {
+    } else if (survey.is_numeric() && survey.words > 0 &&
+               std::ssize(first_values(table, columns[i])) <= most_numbered_classes) {
       mixed.push_back(toml_string(name));
     }
   }
@@ -187,7 +220,14 @@ Dataset try_out(const Draft& draft, const std::filesystem::path& path) {
     std::filesystem::remove(*written, ignored);
   };
   const std::unique_ptr<const std::filesystem::path, decltype(removes)> removal(&path, removes);
-  return open_dataset(read_config(path), Split::train);
+  try {
+    return open_dataset(read_config(path), Split::train);
+  } catch (const SettingError& error) {
+    // The place in the config will be gone.
+    const std::string_view message = error.what();
+    const size_t key = message.find(": data.");
+    fail("{}", key == std::string_view::npos ? message : message.substr(message.find(": ", key + 1) + 2));
+  }
 }
 
 // Labels are classes if they can be read as such.
@@ -206,18 +246,18 @@ Dataset try_both_losses(Draft& draft, const std::filesystem::path& path) {
 
 }  // namespace
 
-void write_first_config(const std::filesystem::path& data, const std::string& label,
-                        const std::filesystem::path& path) {
+void write_first_config(const std::filesystem::path& data, const std::filesystem::path& path,
+                        const FirstConfigOptions& options) {
   if (!exists(data)) fail("there is no file or folder {}", data);
   if (exists(symlink_status(path))) fail("{} exists already; name another file for the config, or remove it", path);
   const auto recognizes = [&](const DataFormat& format) { return format.recognizes(data); };
   const std::string_view format = std::ranges::find_if(data_formats(), recognizes)->name;
   Draft draft = {.data = text("train = {}\n", toml_string(proximate(data, absolute(path).parent_path()).string()))};
   if (format == "csv") {
-    draft_table(data, label, draft);
+    draft_table(data, options, draft);
     draft.samples = try_out(draft, path).samples;
   } else {
-    if (!label.empty()) draft.data += text("label = {}\n", toml_string(label));
+    if (!options.label.empty()) draft.data += text("label = {}\n", toml_string(options.label));
     const Dataset dataset = try_both_losses(draft, path);
     draft.samples = dataset.samples;
     draft_model(dataset, format, draft);

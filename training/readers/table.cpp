@@ -72,6 +72,11 @@ const char* split_record(std::string_view bytes, char delimiter, LinePosition& p
 bool is_empty(const std::string& cell) { return cell.empty(); }
 bool is_blank(const Cells& cells) { return std::ranges::all_of(cells, is_empty); }
 
+bool is_total(const std::string& cell) {
+  constexpr std::array<std::string_view, 5> words = {"total", "total:", "totals", "grand total", "sum"};
+  return std::ranges::count(words, lowered(cell)) != 0;
+}
+
 struct Record {
   LinePosition start;
   Cells cells;
@@ -175,6 +180,7 @@ Table::Table(const std::filesystem::path& path, const TableOptions& options) : f
   if (sample.records.empty()) fail("{} has no rows", path);
   delimiter_ = sample.delimiter;
   decimal_mark_ = options.decimal_mark ? options.decimal_mark : decimal_mark_of(sample);
+  if (!decimal_mark_) decimal_mark_ = options.usual_decimal_mark;
 
   if (options.has_header == false) {
     while (names_.size() < sample.width) names_.push_back(std::to_string(names_.size() + 1));
@@ -197,6 +203,7 @@ void Table::index_rows(LinePosition position, bool has_header) {
   const auto last_named = std::find_if_not(names_.rbegin(), names_.rend(), is_empty);
   const auto least = static_cast<size_t>(names_.rend() - last_named);
   Cells cells;
+  std::vector<int64_t> totals;  // Their lines.
   while (position.offset < std::ssize(file_.bytes())) {
     const LinePosition start = position;
     const char* problem = split_record(file_.bytes(), delimiter_, position, cells);
@@ -208,8 +215,12 @@ void Table::index_rows(LinePosition position, bool has_header) {
            cells.size());
     }
     starts_.push_back(start);
+    if (is_total(cells[0])) totals.push_back(start.number);
   }
   if (starts_.empty()) fail("{} has no rows below its header", path());
+  if (size() > 2 && totals == std::vector{starts_.back().number}) {
+    fail("{}:{}: this row looks like a total of the others, and no sample; remove it", path(), totals[0]);
+  }
 }
 
 size_t Table::column(std::string_view name) const {
@@ -239,7 +250,7 @@ std::optional<double> Table::number(const Row& row, size_t column) const {
   const std::optional<double> with_comma = parse_decimal(cell, ',');
   if (!with_point || !with_comma || with_point == with_comma) return with_point ? with_point : with_comma;
   reject(row, column,
-         text("{} could be {} or {}; set data.decimal, or write no thousands separators and a decimal point", cell,
+         text("{} could be {} or {}; set data.decimal (for init, --decimal), or write a point and no separators", cell,
               *with_point, *with_comma));
 }
 

@@ -18,8 +18,9 @@ namespace weft {
 struct TableOptions {
   std::optional<char> delimiter;
   std::optional<char> decimal_mark;
-  std::optional<bool> has_header;     // Without one, the columns are named 1, 2 and so on.
-  std::vector<std::string> expected;  // Names by which to know the header from a title above it.
+  std::optional<bool> has_header;          // Without one, the columns are named 1, 2 and so on.
+  std::vector<std::string> expected;       // Names by which to know the header from a title above it.
+  std::optional<char> usual_decimal_mark;  // For a file that does not show its own.
 };
 
 struct Row {
@@ -37,6 +38,7 @@ class Table {
   // In any letter case. No such column, or several, is an error.
   size_t column(std::string_view name) const;
 
+  std::optional<char> decimal_mark() const { return decimal_mark_; }
   int64_t size() const { return std::ssize(starts_); }
   int64_t line_of(int64_t index) const { return starts_[index].number; }
   void read(int64_t index, Row& row) const;
