@@ -1,9 +1,11 @@
 #include "weft/cli/model_loading.h"
 
+#include <algorithm>
 #include <cctype>
 #include <charconv>
 #include <sstream>
 
+#include "weft/cli/console.h"
 #include "weft/cli/named_files.h"
 #include "weft/serialization/arrays/npy.h"
 #include "weft/tensor/text.h"
@@ -38,12 +40,19 @@ Model model_of(const Options& options) {
     auto [name, dims] = parse_shape(argument);
     loading.shapes[name] = std::move(dims);
   }
+  std::vector<std::string> unshaped;
   loading.example_input = [&](const std::vector<std::string>& names, size_t index) -> std::optional<Tensor> {
     const std::optional<std::filesystem::path> file = match_files(names, options.inputs, "input")[index];
-    if (!file) return std::nullopt;
-    return map_npy(*file);
+    if (file) return map_npy(*file);
+    unshaped.push_back(names[index]);
+    return std::nullopt;
   };
-  return load_model(options.file, loading);
+  Model model = load_model(options.file, loading);
+  for (const Variable& input : model.function.inputs()) {
+    if (std::ranges::count(unshaped, input.name()) == 0) continue;
+    print_note(text(R"(taking the input "{}" to be {}; --shape gives another shape)", input.name(), input.type()));
+  }
+  return model;
 }
 
 }  // namespace weft::cli

@@ -26,7 +26,7 @@ class GraphBuilder {
       : checkpoint_(checkpoint), nodes_(checkpoint.symbols.nodes), dialect_(dialect), values_(nodes_.size()) {}
 
   Function build(const std::vector<Type>& types) {
-    const bool is_trial = std::ranges::any_of(types, has_open_size);
+    is_trial_ = std::ranges::any_of(types, has_open_size);
     Variables inputs;
     for (size_t i = 0; i < types.size(); ++i) {
       inputs.push_back(input(checkpoint_.name_of(checkpoint_.inputs[i]), types[i]));
@@ -39,7 +39,7 @@ class GraphBuilder {
     for (size_t i = 0; i < nodes_.size(); ++i) {
       if (checkpoint_.is_needed[i]) add_node(i);
     }
-    if (!is_trial) expect_settled();
+    if (!is_trial_) expect_settled();
     Variables outputs;
     for (const Entry& head : checkpoint_.symbols.heads) {
       outputs.push_back(named(value_of(head), unique(output_name(head))));
@@ -100,6 +100,7 @@ class GraphBuilder {
     }
     const bool has_scalars = dialect_.has_numpy_shapes || node.op.starts_with("_np");
     for (size_t i = 0; i < outputs.size(); ++i) {
+      if (is_trial_ && element_count(outputs[i].dims()) == 0) fail("its result {} is empty", outputs[i].type());
       if (outputs[i].rank() == 0 && !has_scalars) outputs[i] = reshape(outputs[i], {1});
       outputs[i] = named(outputs[i], unique(i == 0 ? node.name : text("{}:{}", node.name, i)));
     }
@@ -119,6 +120,7 @@ class GraphBuilder {
   std::map<std::string, Variable, std::less<>> inputs_;
   std::vector<Variables> values_;
   std::map<std::string, size_t> name_counts_;
+  bool is_trial_ = false;  // Of shapes that are being inferred.
   Variable loss_;
 };
 

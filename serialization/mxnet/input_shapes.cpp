@@ -21,7 +21,7 @@ std::vector<Shape> candidates_for(const Checkpoint& checkpoint, const OpenInput&
   Shape stated = Settings(checkpoint.symbols.nodes[input.node]).integers("__shape__");
   if (stated.empty()) {
     std::vector<Shape> shapes;
-    for (const int rank : input.is_label ? std::array{1, 2, 3, 4, 5} : std::array{2, 4, 3, 5, 1}) {
+    for (const int rank : input.is_label ? std::array{1, 2, 3, 4, 5} : std::array{2, 3, 4, 5, 1}) {
       shapes.emplace_back(rank, unknown);
     }
     return shapes;

@@ -136,9 +136,7 @@ TEST(Images, ListsComeAsPeopleSaveThem) {
   const TemporaryFolder folder;
   write_files(folder, {"my photos/a, b.JPG", "c.png"}, png());
   for (const std::string_view list :
-       {"my photos/a, b.JPG tabby\nc.png  dog\n",
-        "\xEF\xBB\xBF"
-        "file;label\r\nmy photos\\a, b.JPG;tabby\r\n;\r\nc.png ; dog",
+       {"my photos/a, b.JPG tabby\nc.png  dog\n", "\uFEFFfile;label\r\nmy photos\\a, b.JPG;tabby\r\n;\r\nc.png ; dog",
         "\"my photos/a, b.JPG\",\"tabby\"\nc.png,dog,\n\n", "label,file\ntabby,\"my photos/a, b.JPG\"\ndog,c.png",
         "tabby\tmy photos/a, b.JPG\ndog\tc.png\n"}) {
     const auto path = folder.write("list.txt", list);

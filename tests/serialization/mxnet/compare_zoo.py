@@ -36,7 +36,7 @@ def worst_error(weft: str, name: str, folder: Path) -> float:
     size = 299 if name == "inceptionv3" else 512 if name.startswith("ssd_512") else 224
     image = mx.nd.random.normal(shape=(2, 3, size, size))
     net = network(name)
-    vectors = net.collect_params(".*(gamma|beta|bias|running_mean|running_var)")
+    vectors = net.collect_params(".*(gamma|beta|bias|mean|var)")
     for parameter in vectors.values():
         parameter.init = mx.init.One()
     net.initialize(mx.init.MSRAPrelu(), force_reinit=True)

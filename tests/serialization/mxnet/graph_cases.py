@@ -4,8 +4,9 @@ import json
 from collections.abc import Callable
 from itertools import pairwise
 
+import mxnet as mx
 import numpy as np
-from recording import Symbol, files, mx, normal, record, saved, uniform
+from recording import Symbol, files, normal, record, saved, uniform
 
 sym = mx.sym
 STEPS, BATCH, WIDTH = 4, 3, 2
@@ -116,6 +117,11 @@ def models() -> None:
     language = sym.SoftmaxOutput(logits, sym.var("label").reshape((-1,)), name="softmax")
     words = np.floor(uniform(0, 5, BATCH, STEPS))
     record("model_unrolled_lstm", language, {"data": words}, labels={"label": words[::-1].flatten()})
+
+    steps, _ = mx.rnn.GRUCell(WIDTH).unroll(STEPS, data, merge_outputs=True)
+    record("model_unrolled_gru", steps, {"data": (BATCH, STEPS, 3)})
+    heads = sym.FullyConnected(data, num_hidden=4, flatten=False, name="query").reshape((0, 0, 2, -1))
+    record("model_heads", heads, {"data": (BATCH, STEPS, 3)})
 
     pixels = sym.broadcast_sub(data, sym.var("mean")).transpose((0, 3, 1, 2))
     fine = sym.Convolution(pixels, kernel=(1, 1), num_filter=2, name="conv")
