@@ -4,16 +4,20 @@
 #include <iterator>
 #include <utility>
 
-#include "weft/graph/leaves.h"
+#include "weft/graph/ops/agreement.h"
 #include "weft/graph/ops/building.h"
 #include "weft/graph/ops/checks.h"
-#include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/segmentation.h"
-#include "weft/graph/ops/sources.h"
 #include "weft/graph/primitives.h"
 
 namespace weft::cntk {
 namespace {
+
+std::string describe(const Vertex& vertex) {
+  const std::string_view kind = vertex.role == Role::input ? "the input" : "the weight";
+  return text("{} \"{}\"", vertex.role == Role::function ? vertex.op : kind,
+              vertex.name.empty() ? vertex.uid : vertex.name);
+}
 
 // CNTK converts constants to the dtype of the other operands.
 void cast_to_one_dtype(const Network& network, const Vertex& vertex, Results& operands) {
@@ -33,7 +37,7 @@ Samples Samples::reshaped(const Dims& sample) const {
   if (count.known() && element_count(sample).known()) {
     fail("expected samples with the element count of {}, but got {}", sample, sample_dims());
   }
-  const Variable flat = with_size(reshape(data, joined(leading, {count})), -1, element_count(sample));
+  const Variable flat = conformed(reshape(data, joined(leading, {count})), -1, element_count(sample));
   return with(reshape(flat, joined(leading, sample)));
 }
 
@@ -47,7 +51,7 @@ Samples Samples::laid_over(const Samples& like) const {
   if (!like.is_sequence()) {
     if (is_sequence()) fail("expected a value with no sequence axis, but got {}", data.type());
     const Dim& count = like.data.dim(0);
-    return like.with(has_rows ? with_size(data, 0, count) : broadcast(data, joined({count}, data.dims())));
+    return like.with(has_rows ? conformed(data, 0, count) : broadcast(data, joined({count}, data.dims())));
   }
   if (is_sequence()) return with(reconcile(data, like.data));
   const Segmentation axis(like.data);
@@ -70,22 +74,14 @@ Results aligned(Results operands, int64_t except) {
     std::vector<Variable*> sized;
     for (Samples& operand : operands) {
       if (axis == except || std::cmp_less(operand.rank(), -axis) || is_one(operand.data.dim(axis))) continue;
-      sized.insert(operand.data.dim(axis).known() ? sized.begin() : sized.end(), &operand.data);
+      sized.push_back(&operand.data);
     }
-    for (Variable* data : sized) {
-      if (!data->dim(axis).known()) *data = with_size(*data, axis, sized[0]->dim(axis));
-    }
+    if (sized.empty()) continue;
+    Dim size = sized[0]->dim(axis);
+    for (const Variable* data : sized) size = plainer(size, data->dim(axis));
+    for (Variable* data : sized) *data = conformed(*data, axis, size);
   }
   return operands;
-}
-
-Variable with_size(const Variable& x, int64_t axis, const Dim& size) {
-  const Dim& own = x.dim(axis);
-  if (own == size) return x;
-  if (own.known() && size.known()) fail("expected the size {} on axis {}, but got {}", size, axis, x.type());
-  const Variable agrees = equal(size_value(own), size_value(size));
-  return gather(x, provided(agrees, arange(size), text("the sizes {} and {} differ, as found at index", own, size)),
-                axis);
 }
 
 Variable unnamed(Variable x) {
@@ -118,15 +114,14 @@ void naming_vertex(const Vertex& vertex, const std::function<void()>& action) {
   try {
     action();
   } catch (const Error& error) {
-    const std::string_view kind = vertex.role == Role::input ? "the input" : "the weight";
-    fail("{} \"{}\": {}", vertex.role == Role::function ? vertex.op : kind,
-         vertex.name.empty() ? vertex.uid : vertex.name, error.what());
+    fail("{}: {}", describe(vertex), error.what());
   }
 }
 
 Results lower(Lowering& lowering, const Vertex& vertex, Results operands) {
   Results results;
   naming_vertex(vertex, [&] {
+    const AgreementSite site(describe(vertex));
     cast_to_one_dtype(lowering.network, vertex, operands);
     results = find_operator(vertex.op)->lower({lowering, vertex, *vertex.item, std::move(operands)});
   });

@@ -43,9 +43,6 @@ using Results = std::vector<Samples>;
 // for those of the axis `except`, which is negative.
 Results aligned(Results operands, int64_t except = 0);
 
-// `x` with `size` on that axis. If the size that it has is another symbol, the run checks that the two are equal.
-Variable with_size(const Variable& x, int64_t axis, const Dim& size);
-
 // `x` without the names that were put on it.
 Variable unnamed(Variable x);
 

@@ -18,6 +18,8 @@ namespace {
 // A delay keeps a state for each step that it reaches back.
 constexpr int64_t max_offset = 1024;
 constexpr int max_inference_passes = 64;
+// A product, a bias and a slice.
+constexpr size_t max_projection_length = 3;
 
 using Scope = std::map<Source, Samples>;
 
@@ -35,7 +37,13 @@ Samples stand_in(const Type& sample) {
 
 class Loop {
  public:
-  Loop(Lowering& lowering, const Component& cycle) : lowering_(lowering), members_(cycle.begin(), cycle.end()) {
+  Loop(Lowering& lowering, const Component& cycle)
+      : lowering_(lowering), cycle_(cycle.begin(), cycle.end()), members_(cycle_) {
+    for (const size_t index : cycle) {
+      for (const Source& input : vertex(index).inputs) {
+        if (!is_delay(vertex(index)) && !members_.contains(input.vertex)) adopt_projection(input);
+      }
+    }
     order_step(cycle);
     collect_operands();
     infer_states();
@@ -58,7 +66,7 @@ class Loop {
       const Scope scope = lower_step(rows, states);
       ScanResult result = {.states = next_states(scope, states)};
       for (const auto& [source, value] : scope) {
-        if (!members_.contains(source.vertex) || !is_read(source)) continue;
+        if (!cycle_.contains(source.vertex) || !is_read(source)) continue;
         read.push_back(source);
         result.outputs.push_back(value.data);
       }
@@ -73,6 +81,29 @@ class Loop {
 
  private:
   const Vertex& vertex(size_t index) const { return lowering_.network.vertices[index]; }
+
+  // A cell's product with its input lies outside the cycle. From inside the step, the scan moves it out again, but to
+  // behind its reordering of the tokens, which then copies the narrow input and not the wide product.
+  void adopt_projection(Source source) {
+    std::vector<size_t> chain;
+    while (chain.size() < max_projection_length && !lowering_.network.names.contains(source)) {
+      const Vertex& function = vertex(source.vertex);
+      if (function.op != "Slice" && function.op != "Plus" && function.op != "Times") return;
+      std::vector<Source> varying = function.inputs;
+      std::erase_if(varying, [&](const Source& input) { return !lowering_.values.at(input).has_rows; });
+      if (varying.size() != 1 || !lowering_.values.at(source).is_sequence()) return;
+      chain.push_back(source.vertex);
+      if (function.op == "Times") {
+        const Samples& x = lowering_.values.at(varying[0]);
+        const Dim growth = element_count(lowering_.values.at(source).sample_dims()) - element_count(x.sample_dims());
+        if (growth.known().value_or(0) > 0 && !lowering_.notes.one_hot_indices.contains(unnamed(x.data))) {
+          members_.insert(chain.begin(), chain.end());
+        }
+        return;
+      }
+      source = varying[0];
+    }
+  }
 
   // Within a step, a delay needs nothing.
   void order_step(const Component& cycle) {
@@ -103,7 +134,7 @@ class Loop {
     const int64_t offset = (*delay.item)["offset"].integer();
     if (offset < 1 || offset > max_offset)
       fail("expected an offset of 1 to {} in a loop, but got {}", max_offset, offset);
-    if (members_.contains(delay.inputs[1].vertex)) fail("its initial state depends on its own loop");
+    if (cycle_.contains(delay.inputs[1].vertex)) fail("its initial state depends on its own loop");
     if (!delays_.empty() && vertex(delays_[0].vertex).op != delay.op) fail("its loop runs in both directions");
     delays_.push_back({index, delay.inputs[0], offset, boundary_of(delay, lowering_.values.at(delay.inputs[1]))});
   }
@@ -238,7 +269,8 @@ class Loop {
   }
 
   Lowering& lowering_;
-  std::set<size_t> members_;
+  std::set<size_t> cycle_;
+  std::set<size_t> members_;  // Also the projections that the step adopts.
   std::vector<Delay> delays_;
   std::vector<size_t> step_;  // The other members, in order.
   std::set<Source> by_step_;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "weft/graph/ops/activations.h"
+#include "weft/graph/ops/agreement.h"
 #include "weft/graph/ops/building.h"
 #include "weft/graph/ops/checks.h"
 #include "weft/graph/ops/indexing.h"
@@ -115,7 +116,7 @@ Samples product(const Call& call, Samples weight, Samples x, int64_t output_rank
   const Dims inner = dims_between(weight.sample_dims(), 0, inner_rank);
   const Dims outputs = dims_between(weight.sample_dims(), inner_rank, weight.rank());
   const Dims mapped = dims_between(x.sample_dims(), 0, x.rank() - inner_rank);
-  for (int64_t i = 1; i <= std::ssize(inner); ++i) x.data = with_size(x.data, -i, inner.end()[-i]);
+  for (int64_t i = 1; i <= std::ssize(inner); ++i) x.data = conformed(x.data, -i, inner.end()[-i]);
   weight = weight.reshaped({element_count(inner), element_count(outputs)});
   const Dims sample = joined(mapped, outputs);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weft/graph/ops/agreement.h"
 #include "weft/graph/ops/building.h"
 #include "weft/graph/ops/checks.h"
 #include "weft/graph/ops/reductions.h"
@@ -118,7 +119,7 @@ Results convolve(const Call& call) {
   window.back() = channels.value();
   const Geometry geometry(call.attributes, window);
   const size_t spatial_rank = x.rank() - 1;
-  const Variable rows = with_size(x.rows(), 1, channels);
+  const Variable rows = conformed(x.rows(), 1, channels);
   expect_one_place_along_channels(geometry, spatial_rank, channels);
   return {
       like_operand(x, lowering::convolve(rows, kernel, {}, placed(geometry, x.sample_dims(), spatial_rank), groups))};

@@ -194,7 +194,7 @@ TEST(Cntk, TakesAnOpenShapeFromTheUserOrAnExample) {
   EXPECT_EQ(to_string(load(path, {.shapes = {{"features", {"batch", 3}}}}).output().type()), "float32[batch, 2]");
   const auto example = [](const auto& /*names*/, size_t /*index*/) { return Tensor::zeros(f32, {7, 5, 3}); };
   EXPECT_EQ(to_string(load(path, {.example_input = example}).output().type()), "float32[batch, 5, 2]");
-  EXPECT_ERROR(load(path, {.shapes = {{"features", {"batch", 4}}}}), "expected the size 3");
+  EXPECT_ERROR(load(path, {.shapes = {{"features", {"batch", 4}}}}), "expected the sizes [batch, 3]");
   EXPECT_ERROR(load(path, {.shapes = {{"image", {3}}}}),
                R"(a shape is given for "image", but its inputs are [features])");
 }
@@ -208,7 +208,8 @@ TEST(Cntk, TurnsASequenceInputIntoAPlainOneOnRequest) {
 
 TEST(Cntk, ChecksInTheRunThatFreeSizesAgree) {
   const Function model = load(path_of("free_sizes"));
-  EXPECT_ERROR(evaluate(model, {Tensor::zeros(f32, {1, 1, 7, 6}), Tensor::zeros(f32, {1, 2, 5, 3})}), "differ");
+  EXPECT_ERROR(evaluate(model, {Tensor::zeros(f32, {1, 1, 7, 6}), Tensor::zeros(f32, {1, 2, 5, 3})}),
+               "needs the sizes");
 }
 
 TEST(Cntk, RefusesAllThatIsUnsupportedInOneMessage) {
