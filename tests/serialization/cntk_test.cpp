@@ -17,7 +17,9 @@
 #include "weft/graph/ops/sequences.h"
 #include "weft/graph/ops/sources.h"
 #include "weft/graph/ops/sparse.h"
+#include "weft/graph/sequence_primitives.h"
 #include "weft/kernels/devices.h"
+#include "weft/models/registry.h"
 #include "weft/runtime/executor.h"
 #include "weft/serialization/cntk/item.h"
 #include "weft/serialization/model_file.h"
@@ -26,6 +28,7 @@
 #include "weft/tests/support/files.h"
 #include "weft/tests/support/tensors.h"
 #include "weft/training/readers/sequences.h"
+#include "weft/training/runs/training_run.h"
 
 namespace weft::test {
 namespace {
@@ -153,6 +156,14 @@ TEST(Cntk, MakesOneScanOfALoopAndPadsNoSequenceToReduceIt) {
   EXPECT_EQ(count_nodes(load(path_of("lstm_with_everything")), op::scan), 1);
   for (const char* name : {"sequence_softmax", "sequence_reductions", "first_and_last"}) {
     EXPECT_EQ(count_nodes(load(path_of(name)), op::range), 0) << name;
+  }
+}
+
+TEST(Cntk, ReordersTheInputOfALoopBeforeProjectingIt) {
+  for (const char* name : {"lstm", "gru"}) {
+    for (const auto& node : sorted_nodes(load(path_of(name)).outputs())) {
+      EXPECT_FALSE(node->is(op::permute) && node->types[0].dims.back().value() > 3) << name;
+    }
   }
 }
 
@@ -312,6 +323,16 @@ TEST_F(CntkSamples, SolarLstmHasTheLoggedError) {
       run("solar_lstm.dnn", read("solar_val.ctf", {{.name = "features"}, {.name = "target", .axis = ""}}));
   EXPECT_NEAR(mean_of(results[0]), 0.0085738, 1e-7);
   EXPECT_THAT(values_of(results.back().data()), Pointwise(DoubleNear(1e-6), expected("solar_lstm.txt")));
+}
+
+TEST_F(CntkSamples, SolarLstmTrainsFurtherFromAConfig) {
+  const TemporaryFolder folder;
+  const std::string data = file("ctf/solar_val.ctf");
+  const Config config =
+      read_config(folder.write("solar.toml", "train = { loss = 'squared_error', epochs = 5 }"),
+                  {"model.file=" + file("models/solar_lstm.dnn").string(), "data.train=" + data, "data.test=" + data});
+  train_config(config, ready_models());
+  EXPECT_LT(evaluate_config(config).scores.loss, 0.0084);
 }
 
 TEST_F(CntkSamples, MnistClassifiesTheBitmaps) {
