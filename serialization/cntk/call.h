@@ -29,8 +29,8 @@ struct Samples {
   Samples with(Variable other) const { return {std::move(other), has_rows}; }
   // With samples of these sizes and the same element count, which the run checks if it decides a size.
   Samples reshaped(const Dims& sample) const;
-  // With leading sizes of 1, up to `rank` axes in a sample.
-  Samples at_rank(size_t rank) const;
+  // With leading sizes of 1, up to `wanted` axes in a sample.
+  Samples at_rank(size_t wanted) const;
   // With the rows of `like`.
   Samples laid_over(const Samples& like) const;
   // [rows or 1, sample...].

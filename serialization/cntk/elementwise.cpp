@@ -12,8 +12,7 @@
 namespace weft::cntk {
 namespace {
 
-template <class Formula>
-Operator elementwise(std::string_view name, size_t count, Formula formula) {
+Operator elementwise(std::string_view name, size_t count, const std::function<Variable(const Variables&)>& formula) {
   const auto lower = [formula](const Call& call) {
     Variables operands;
     bool has_rows = false;

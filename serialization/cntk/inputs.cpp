@@ -86,6 +86,7 @@ Variables declare_inputs(Lowering& lowering, const std::vector<size_t>& used, co
   std::erase_if(order, [&](size_t index) { return vertices[index].role != Role::input; });
   std::ranges::stable_sort(order, {}, [&](size_t index) { return serial_number(vertices[index].uid); });
   std::vector<std::string> names;
+  names.reserve(order.size());
   for (const size_t index : order) names.push_back(vertices[index].name);
   for (const auto& given : options.shapes) {
     if (std::ranges::count(names, given.first) != 0) continue;

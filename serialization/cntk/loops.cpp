@@ -209,13 +209,18 @@ class Loop {
     return Type{layout_.data.dtype(), dims};
   }
 
+  // An error that no guess caused comes up again in the step.
+  bool tries_lowering_in(Scope& scope, size_t index) {
+    try {
+      return lower_in(scope, index);
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
   // While a state's shape is open, a function has the shape that the file records, or that of its other operands.
   void guess(Scope& scope, size_t index) {
-    try {
-      if (lower_in(scope, index)) return;
-    } catch (
-        const Error&) {  // NOLINT(bugprone-empty-catch): if the guesses are not the cause, the step raises it again.
-    }
+    if (tries_lowering_in(scope, index)) return;
     std::optional<Type> sample = recorded_sample({index});
     const bool is_like_operands = !sample && find_operator(vertex(index).op)->is_elementwise;
     for (const Source& input : vertex(index).inputs) {

@@ -22,6 +22,7 @@ class Reader {
  public:
   explicit Reader(const Network& network) : network_(network), lowering_{network} {
     std::vector<size_t> roots;
+    roots.reserve(network.outputs.size());
     for (const NamedSource& output : network.outputs) roots.push_back(output.source.vertex);
     components_ = components(roots, [&](size_t index) {
       used_.push_back(index);

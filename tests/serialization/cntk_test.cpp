@@ -1,4 +1,4 @@
-// The models in cntk/recorded come from cntk/record.py, and hold what CNTK computed for them.
+// The models in cntk/recorded come from cntk/record_cntk.py, and hold what CNTK computed for them.
 
 #include <gmock/gmock.h>
 

@@ -1,7 +1,10 @@
 """Takes CNTK's files apart and puts them together, for what its API cannot write."""
 
 import struct
+from collections.abc import Callable
 from typing import Any
+
+Item = Any  # See `value`.
 
 DICTIONARY_FIELD = 12
 VECTOR_FIELD = 11
@@ -37,7 +40,7 @@ def fields(message: bytes) -> "list[tuple[int, Any]]":
     return result
 
 
-def payload(value: bytes) -> Any:
+def payload(value: bytes) -> Item:
     return fields(value)[-1][1]
 
 
@@ -51,7 +54,7 @@ def dictionary(items: "dict[str, Any]") -> bytes:
     return field(1, 1) + b"".join(body)
 
 
-def value(item: Any) -> bytes:
+def value(item: Item) -> bytes:
     """Encodes a size, text, list, dictionary or NumPy array. Bytes are a value that is encoded already."""
     if isinstance(item, bytes):
         return item
@@ -76,7 +79,7 @@ def shape(*sizes: int) -> bytes:
     return field(1, 1) + field(2, 7) + field(9, field(1, b"".join(varint(size % 2**64) for size in sizes)))
 
 
-def edited(model: bytes, key: str, edit: Any) -> bytes:
+def edited(model: bytes, key: str, edit: "Callable[[dict[str, Item]], None]") -> bytes:
     """The model after `edit` has changed the entries of each of its "inputs" or "primitive_functions"."""
     top: dict[str, Any] = dict(entries(model))
     top[key] = [entries(payload(element)) for _, element in fields(payload(top[key]))]
@@ -93,7 +96,7 @@ def with_operator(model: bytes, old: int, new: int) -> bytes:
     return edited(model, "primitive_functions", renumber)
 
 
-def with_attributes(model: bytes, **changes: Any) -> bytes:
+def with_attributes(model: bytes, **changes: Item) -> bytes:
     """Changes these attributes wherever they are, or removes those that are None."""
 
     def change(function: "dict[str, Any]") -> None:

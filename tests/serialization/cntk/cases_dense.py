@@ -1,11 +1,9 @@
 """Cases of elementwise, rearranging and reducing operators, of losses, and of the file format."""
 
-from typing import Any
-
 import cntk
 import numpy as np
 import wire
-from graph import Graph
+from case_graph import Case, Graph, Value, each
 
 BATCH_AXIS = cntk.Axis.default_batch_axis()
 ALL_STATIC = cntk.Axis.all_static_axes()
@@ -13,21 +11,17 @@ NEGATE, SIGMOID, SUM_ALL, MINUS, CLIP, PASS, STABLE_SIGMOID = 0, 1, 18, 20, 41, 
 SQUARED_ERROR, CROSS_ENTROPY, CLASSIFICATION_ERROR, LOGISTIC = 34, 35, 36, 48
 
 
-def unary(names: str, low: float = -2, high: float = 2) -> Any:
+def unary(names: str, low: float = -2, high: float = 2) -> Case:
     return lambda g: cntk.combine([getattr(cntk, name)(g.batch(2, low=low, high=high)) for name in names.split()])
 
 
-def each(x: Any, *functions: Any) -> Any:
-    return cntk.combine([function(x) for function in functions])
-
-
-def renumbered(g: Graph, model: Any, old: int, new: int) -> Any:
+def renumbered(g: Graph, model: Value, old: int, new: int) -> Value:
     """For operators that CNTK 2.7 still runs but no longer writes."""
     return g.edited(model, lambda contents: wire.with_operator(contents, old, new))
 
 
-def reduction(name: str) -> Any:
-    def build(g: Graph) -> Any:
+def reduction(name: str) -> Case:
+    def build(g: Graph) -> Value:
         reduce, x = getattr(cntk, name), g.batch(2, 3, low=0.5, high=1.5)
         axes = (0, -1, ALL_STATIC, BATCH_AXIS, cntk.Axis.all_axes())
         return cntk.combine([*(reduce(x, axis) for axis in axes), reduce(x, 1, keepdims=False)])
@@ -35,15 +29,15 @@ def reduction(name: str) -> Any:
     return build
 
 
-def in_dtype(dtype: Any, build: Any) -> Any:
-    def typed(g: Graph) -> Any:
+def in_dtype(dtype: type, build: Case) -> Case:
+    def typed(g: Graph) -> Value:
         g.dtype = dtype
         return build(g)
 
     return typed
 
 
-def tangent(g: Graph) -> Any:
+def tangent(g: Graph) -> Value:
     """CNTK's gradient is wrong: it takes the cosine of the result."""
     x = g.batch(3)
     g.twin = cntk.sin(x) / cntk.cos(x)
@@ -51,43 +45,43 @@ def tangent(g: Graph) -> Any:
     return cntk.tan(x)
 
 
-def weighted_logistic(g: Graph) -> Any:
+def weighted_logistic(g: Graph) -> Value:
     """CNTK divides the loss by the mean weight, but not its gradient."""
     operands = g.batch(1, low=0.1, high=0.9), g.given(np.array([[0], [1], [1]])), g.given(g.values((3, 1), 1, 2))
     return renumbered(g, g.forward_only(cntk.clip(*operands)), CLIP, LOGISTIC)
 
 
-def perceptron(g: Graph) -> Any:
+def perceptron(g: Graph) -> Value:
     return cntk.times(cntk.tanh(cntk.times(g.batch(3), g.weight(3, 4)) + g.weight(4)) * 2, g.weight(4, 2))
 
 
-def large_framing(g: Graph) -> Any:
+def large_framing(g: Graph) -> Value:
     g.is_large = True
     return perceptron(g)
 
 
-def half_precision(g: Graph) -> Any:
+def half_precision(g: Graph) -> Value:
     weight = cntk.parameter(init=g.values((3,)).astype(np.float16), dtype=np.float16)
     return g.forward_only(cntk.cast(weight, np.float32) * g.batch(3))
 
 
-def nested_blocks(g: Graph) -> Any:
+def nested_blocks(g: Graph) -> Value:
     a, b, c = cntk.placeholder(), cntk.placeholder(), cntk.placeholder()
     inner = cntk.as_block(cntk.combine([a * g.weight(2), cntk.tanh(a)]), [(a, b - c)], "Inner")
     outer = cntk.as_block(cntk.combine([inner[1] + c, inner[0]]), [(b, g.batch(2)), (c, g.batch(2))], "Outer", "outer")
     return outer[0] * cntk.exp(outer[1])
 
 
-def assignment(g: Graph) -> Any:
+def assignment(g: Graph) -> Value:
     counter = g.weight(2)
     return g.forward_only(cntk.assign(counter, counter + 1))
 
 
-def unbound_placeholder(g: Graph) -> Any:
+def unbound_placeholder(g: Graph) -> Value:
     return cntk.times(cntk.placeholder(name="features"), g.weight(3, 2))
 
 
-def distributions(g: Graph) -> Any:
+def distributions(g: Graph) -> Value:
     size, random = (4000,), cntk.random
     like = cntk.input_variable(4000, name="like")
     draws = [
@@ -98,7 +92,7 @@ def distributions(g: Graph) -> Any:
     return cntk.combine([*draws, random.gumbel_like(like, loc=1, scale=2), cntk.dropout(like, 0.25)])
 
 
-def unsupported(g: Graph) -> Any:
+def unsupported(g: Graph) -> Value:
     x, weights = g.batch(1), g.weight(8)
     unshared = cntk.convolution(g.weight(1, 1, 2), g.image(1, 4), auto_padding=[False], name="local")
     foreign = cntk.negate(x, name="foreign")
@@ -108,7 +102,7 @@ def unsupported(g: Graph) -> Any:
 
 
 class Doubling(cntk.ops.functions.UserFunction):  # type: ignore[misc]
-    def infer_outputs(self) -> Any:
+    def infer_outputs(self) -> "list[Value]":
         return [cntk.output_variable(self.inputs[0].shape, np.float32, self.inputs[0].dynamic_axes)]
 
 

@@ -5,22 +5,22 @@ from typing import Any
 import cntk
 import numpy as np
 import wire
-from graph import Graph
+from case_graph import Case, Graph, Value
 
 MAX, AVERAGE = cntk.MAX_POOLING, cntk.AVG_POOLING
 SAME = [False, True, True]
 VALID = [False]
 
 
-def convolution(image: "tuple[int, ...]", kernel: "tuple[int, ...]", **options: Any) -> Any:
+def convolution(image: "tuple[int, ...]", kernel: "tuple[int, ...]", **options: object) -> Case:
     return lambda g: cntk.convolution(g.weight(*kernel), g.image(*image), **options)
 
 
-def transposed(image: "tuple[int, ...]", kernel: "tuple[int, ...]", **options: Any) -> Any:
+def transposed(image: "tuple[int, ...]", kernel: "tuple[int, ...]", **options: object) -> Case:
     return lambda g: cntk.convolution_transpose(g.weight(*kernel), g.image(*image), **options)
 
 
-def dilated(g: Graph) -> Any:
+def dilated(g: Graph) -> Value:
     """CNTK dilates only on a GPU, so the twin puts zeros into the kernel."""
     kernel, x = g.weight(2, 2, 3, 3), g.image(2, 6, 7)
     spread = cntk.constant(np.eye(5, dtype=np.float32)[::2])
@@ -29,27 +29,27 @@ def dilated(g: Graph) -> Any:
     return cntk.convolution(kernel, x, (2, 1, 2), auto_padding=SAME, dilation=(1, 2, 2))
 
 
-def pooling(image: "tuple[int, ...]", window: "tuple[int, ...]", *options: Any, **named: Any) -> Any:
-    def build(g: Graph) -> Any:
+def pooling(image: "tuple[int, ...]", window: "tuple[int, ...]", *options: object, **named: object) -> Case:
+    def build(g: Graph) -> Value:
         x = g.image(*image)
         return cntk.combine([cntk.pooling(x, kind, window, *options, **named) for kind in (MAX, AVERAGE)])
 
     return build
 
 
-def explicitly_padded(build: Any, lower: "tuple[int, ...]", upper: "tuple[int, ...]") -> Any:
+def explicitly_padded(build: Case, lower: "tuple[int, ...]", upper: "tuple[int, ...]") -> Case:
     """Python cannot ask for such padding, but other APIs and converted ONNX models have it. In the file's order."""
     pads = {"lowerPad": wire.shape(*lower), "upperPad": wire.shape(*upper)}
     return lambda g: g.edited(build(g), lambda contents: wire.with_attributes(contents, **pads))
 
 
-def unknown_window(g: Graph) -> Any:
+def unknown_window(g: Graph) -> Value:
     model = pooling((2, 2, 3), (2, 3))(g)
     return g.edited(model, lambda contents: wire.with_attributes(contents, poolingWindowShape=wire.shape(-2)))
 
 
-def batch_norm(shape: "tuple[int, ...]", spatial: bool, seen: int = 20, trains: bool = True, **options: Any) -> Any:
-    def build(g: Graph) -> Any:
+def batch_norm(shape: "tuple[int, ...]", spatial: bool, seen: int = 20, trains: bool = True, **options: object) -> Case:
+    def build(g: Graph) -> Value:
         size = shape[0] if spatial else int(np.prod(shape))
         mean, variance = cntk.constant(g.values(size)), cntk.constant(g.values(size, 0.5, 2))
         count = cntk.constant(seen)
@@ -61,7 +61,7 @@ def batch_norm(shape: "tuple[int, ...]", spatial: bool, seen: int = 20, trains: 
     return build
 
 
-def uncounted_batch_norm(g: Graph) -> Any:
+def uncounted_batch_norm(g: Graph) -> Value:
     def as_version_3(function: "dict[str, Any]") -> None:
         function["version"] = 3
         function["inputs"] = [uid for _, uid in wire.fields(wire.payload(function["inputs"]))][:5]
@@ -70,8 +70,8 @@ def uncounted_batch_norm(g: Graph) -> Any:
     return g.edited(model, lambda contents: wire.edited(contents, "primitive_functions", as_version_3))
 
 
-def unpooling(window: "tuple[int, int]", strides: "tuple[int, int]", padding: "list[bool]") -> Any:
-    def build(g: Graph) -> Any:
+def unpooling(window: "tuple[int, int]", strides: "tuple[int, int]", padding: "list[bool]") -> Case:
+    def build(g: Graph) -> Value:
         x = g.batch(2, 4, 5, rows=2)
         pooled = cntk.pooling(x, MAX, window, strides, padding)
         values = g.batch(*pooled.shape, rows=2)
@@ -81,12 +81,12 @@ def unpooling(window: "tuple[int, int]", strides: "tuple[int, int]", padding: "l
     return build
 
 
-def region_pooling(g: Graph) -> Any:
+def region_pooling(g: Graph) -> Value:
     regions = g.given(np.array([[[0, 0, 11, 9], [3, 2, 8, 5]], [[4, 4, 5, 9], [1, 0, 14, 3]]]))
     return cntk.roipooling(g.batch(2, 5, 6, rows=2), regions, MAX, (2, 3), 0.5)
 
 
-def old_region_pooling(g: Graph) -> Any:
+def old_region_pooling(g: Graph) -> Value:
     """CNTK 2.7 cannot run it, so the twin turns x, y, width and height, as fractions, into corners."""
     x, regions = g.batch(2, 5, 6, rows=2), g.given(g.values((2, 2, 4), 0, 0.5))
     first, size = (cntk.round(regions[:, start : start + 2] * np.float32([6, 5])) for start in (0, 2))
@@ -95,26 +95,26 @@ def old_region_pooling(g: Graph) -> Any:
     return g.edited(model, lambda contents: wire.with_attributes(contents, spatialScale=None, poolingType=None))
 
 
-def automatic_crop(g: Graph) -> Any:
+def automatic_crop(g: Graph) -> Value:
     x = g.image(1, 9, 11)
     coarse = cntk.relu(cntk.convolution(g.weight(1, 1, 3, 3), x, (1, 2, 2), auto_padding=SAME))
     enlarged = cntk.convolution_transpose(g.weight(1, 1, 5, 3), coarse, (1, 2, 2), auto_padding=VALID)
     return g.forward_only(cntk.crop_automatic(enlarged, x))
 
 
-def crop_by_ancestors(g: Graph) -> Any:
+def crop_by_ancestors(g: Graph) -> Value:
     x, reference = g.image(1, 7, 8), g.image(1, 7, 8)
     smaller = cntk.pooling(reference, MAX, (3, 5))
     return g.forward_only(cntk.crop_automatic_with_ancestors(cntk.tanh(x), smaller, x, reference))
 
 
-def free_sizes(g: Graph) -> Any:
+def free_sizes(g: Graph) -> Value:
     x = cntk.convolution(g.weight(2, 1, 3, 3), g.free_image(1, 7, 6), (1, 2, 2), auto_padding=SAME)
     y = cntk.pooling(x * g.free_image(2, 4, 3), MAX, (2, 2), (1, 1))
     return cntk.combine([cntk.reshape(y, (2, -1)), cntk.reduce_mean(y, [1, 2]), cntk.times(y, g.weight(2, 3, 2, 2))])
 
 
-def residual_network(g: Graph) -> Any:
+def residual_network(g: Graph) -> Value:
     layers = cntk.layers
     x = layers.Convolution((3, 3), 2, pad=True, activation=cntk.relu, name="stem")(g.image(1, 6, 6))
     body = layers.Convolution((3, 3), 3, strides=2, pad=True)(x)

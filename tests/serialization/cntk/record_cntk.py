@@ -1,6 +1,8 @@
 """Runs each case in CNTK 2.7, and saves its model in recorded/ with the results under one more key, "recorded".
 
-The cases named "unrecorded_..." are only saved. Usage: python record.py [CASE...]. docs/cntk.md says how to install CNTK.
+The cases named "unrecorded_..." are only saved.
+
+Usage: python record_cntk.py [CASE...]. docs/cntk.md says how to install CNTK.
 """
 
 import sys
@@ -8,40 +10,40 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import cases_dense
+import cases_images
+import cases_sequences
 import cntk
-import dense_cases
-import image_cases
 import numpy as np
-import sequence_cases
 import wire
-from graph import Graph
+from case_graph import Case, Data, Graph, Value
 from scipy.sparse import csr_matrix
 
 FOLDER = Path(__file__).parent / "recorded"
 
 
-def is_sequence(variable: Any) -> bool:
+def is_sequence(variable: Value) -> bool:
     return len(variable.dynamic_axes) == 2
 
 
-def packed(variable: Any, values: Any) -> "dict[str, Any]":
+def packed(variable: Value, values: Data) -> "dict[str, Any]":
     if not is_sequence(variable):
         return {"values": np.asarray(values)}
     return {"values": np.concatenate(list(values)), "lengths": [len(sequence) for sequence in values]}
 
 
-def as_sparse(variable: Any, values: Any) -> Any:
+def as_sparse(variable: Value, values: Data) -> object:
     return [csr_matrix(sequence) for sequence in values] if is_sequence(variable) else csr_matrix(values)
 
 
-def seed_for(output: Any, values: Any) -> Any:
+def seed_for(output: Value, values: Data) -> Data:
     """The gradient that arrives at an output: cos(1), cos(2) and so on, along its packed elements."""
     form = packed(output, values)
     seed = np.cos(1 + np.arange(form["values"].size)).reshape(form["values"].shape).astype(output.dtype)
     return np.split(seed, np.cumsum(form["lengths"])[:-1]) if is_sequence(output) else seed
 
 
-def gradients_of(model: Any, by_name: "dict[str, Any]") -> "dict[str, Any]":
+def gradients_of(model: Value, by_name: "dict[str, Any]") -> "dict[str, Any]":
     """Sums over the outputs, in training mode."""
     # Python cannot read the sparse gradient of an embedding.
     dense = {
@@ -66,19 +68,19 @@ def gradients_of(model: Any, by_name: "dict[str, Any]") -> "dict[str, Any]":
     return totals
 
 
-def saved(model: Any) -> bytes:
+def saved(model: Value) -> bytes:
     with tempfile.NamedTemporaryFile() as file:
         model.save(file.name)
         return Path(file.name).read_bytes()
 
 
-def loaded(contents: bytes) -> Any:
+def loaded(contents: bytes) -> Value:
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(contents)
         return cntk.load_model(file.name)
 
 
-def results_of(model: Any, graph: Graph) -> "dict[str, Any]":
+def results_of(model: Value, graph: Graph) -> "dict[str, Any]":
     by_name = {variable.name: values for variable, values in graph.feed.items()}
     feed = {x: as_sparse(x, by_name[x.name]) if x.is_sparse else by_name[x.name] for x in model.arguments}
     outputs = model.forward(feed, model.outputs)[1]
@@ -93,7 +95,7 @@ def results_of(model: Any, graph: Graph) -> "dict[str, Any]":
     return results
 
 
-def record(name: str, build: Any) -> bytes:
+def record(name: str, build: Case) -> bytes:
     graph = Graph(name)
     contents = saved(build(graph))
     if graph.edit:
@@ -106,7 +108,7 @@ def record(name: str, build: Any) -> bytes:
 
 
 def main() -> None:
-    cases = {**dense_cases.CASES, **image_cases.CASES, **sequence_cases.CASES}
+    cases = {**cases_dense.CASES, **cases_images.CASES, **cases_sequences.CASES}
     FOLDER.mkdir(exist_ok=True)
     for name in sys.argv[1:] or cases:
         (FOLDER / f"{name}.model").write_bytes(record(name, cases[name]))

@@ -1,29 +1,26 @@
 """Cases of operators on sequences, of loops and of the recurrent layers."""
 
+from collections.abc import Callable
 from typing import Any
 
 import cntk
 import numpy as np
 import wire
+from case_graph import Case, Graph, Value, each
 from cntk import layers, sequence
-from graph import Graph
 
 FLAGS = [[1, 0, 1], [1], [0, 1, 1, 0]]
 OTHER_LENGTHS = (2, 3, 1)
 
 
-def each(x: Any, *functions: Any) -> Any:
-    return cntk.combine([function(x) for function in functions])
-
-
-def recurrence(cell: Any, **options: Any) -> Any:
+def recurrence(cell: "Callable[[], Value]", **options: object) -> Case:
     return lambda g: g.randomized(layers.Recurrence(cell(), **options)(g.sequence(2)))
 
 
-def loop(step: Any, delay: Any = sequence.past_value) -> Any:
+def loop(step: "Callable[..., Value]", delay: "Callable[..., Value]" = sequence.past_value) -> Case:
     """`step` takes the graph, an input of width 2, and a function that gives the delayed state."""
 
-    def build(g: Graph) -> Any:
+    def build(g: Graph) -> Value:
         state = layers.ForwardDeclaration()
         result = step(g, g.sequence(2), lambda *options: delay(state, *options))
         state.resolve_to(result)
@@ -32,17 +29,17 @@ def loop(step: Any, delay: Any = sequence.past_value) -> Any:
     return build
 
 
-def two_offsets(g: Graph, x: Any, delayed: Any) -> Any:
+def two_offsets(g: Graph, x: Value, delayed: "Callable[..., Value]") -> Value:
     return cntk.tanh(x + cntk.times(delayed(g.weight(2), 2), g.weight(2, 2)) + 0.5 * delayed(0.25))
 
 
-def attention(g: Graph, x: Any, delayed: Any) -> Any:
+def attention(g: Graph, x: Value, delayed: "Callable[..., Value]") -> Value:
     memory = g.sequence(3, lengths=OTHER_LENGTHS, axis="source")
     context = layers.AttentionModel(2, enable_self_stabilization=False)(memory, delayed(cntk.constant(0, 2)))
     return cntk.tanh(x + cntk.times(context, g.weight(3, 2)))
 
 
-def without_recorded_shapes(g: Graph) -> Any:
+def without_recorded_shapes(g: Graph) -> Value:
     def forget(variable: "dict[str, Any]") -> None:
         if wire.payload(variable["kind"]) == 4:
             variable["shape"] = wire.shape(-2)
@@ -51,29 +48,29 @@ def without_recorded_shapes(g: Graph) -> Any:
     return g.edited(g.twin, lambda contents: wire.edited(contents, "inputs", forget))
 
 
-def loop_in_block(g: Graph) -> Any:
+def loop_in_block(g: Graph) -> Value:
     x = cntk.placeholder()
     body = layers.Recurrence(layers.GRU(2), go_backwards=True)(x)
     return g.randomized(cntk.as_block(body, [(x, g.sequence(2))], "Encoder"))
 
 
-def encoder_and_decoder(g: Graph) -> Any:
+def encoder_and_decoder(g: Graph) -> Value:
     source = g.sequence(2, lengths=OTHER_LENGTHS, axis="source")
     states = layers.Fold(layers.LSTM(2), return_full_state=True)(source)
     return g.randomized(layers.RecurrenceFrom(layers.LSTM(2))(*states.outputs, g.sequence(2)))
 
 
-def greedy_decoder(g: Graph) -> Any:
+def greedy_decoder(g: Graph) -> Value:
     scores = g.weight(5, 5)
 
-    def step(word: Any) -> Any:
+    def step(word: Value) -> Value:
         return cntk.hardmax(cntk.times(word, scores))
 
     unfold = layers.UnfoldFrom(step, until_predicate=lambda word: word[..., 0], length_increase=1.5)
     return g.forward_only(unfold(cntk.constant(np.eye(5, dtype=np.float32)[1]), g.sequence(1)))
 
 
-def convolutional_loop(g: Graph) -> Any:
+def convolutional_loop(g: Graph) -> Value:
     state = layers.ForwardDeclaration()
     before = sequence.past_value(state, cntk.constant(0, (1, 3, 3)))
     result = cntk.tanh(g.sequence(1, 3, 3) + cntk.convolution(g.weight(1, 1, 3, 3), before))
@@ -81,38 +78,39 @@ def convolutional_loop(g: Graph) -> Any:
     return result
 
 
-def cudnn_step(cell: str, width: int, weights: "list[Any]") -> Any:
+def cudnn_step(cell: str, width: int, weights: "list[Value]") -> "Callable[..., Value]":
     """The equations of cuDNN's manual."""
     w, r, w_bias, r_bias = weights
 
-    def parts(x: Any, h: Any) -> Any:
+    def parts(x: Value, h: Value) -> "list[list[Value]]":
         both = cntk.times_transpose(x, w) + w_bias, cntk.times_transpose(h, r) + r_bias
         return [[side[start : start + width] for side in both] for start in range(0, w.shape[0], width)]
 
-    def lstm(h: Any, c: Any, x: Any) -> Any:
+    def lstm(h: Value, c: Value, x: Value) -> "tuple[Value, Value]":
         i, f, candidate, o = (a + b for a, b in parts(x, h))
         c = cntk.sigmoid(f) * c + cntk.sigmoid(i) * cntk.tanh(candidate)
         return cntk.sigmoid(o) * cntk.tanh(c), c
 
-    def gru(h: Any, x: Any) -> Any:
+    def gru(h: Value, x: Value) -> Value:
         reset, update, candidate = parts(x, h)
         kept = cntk.sigmoid(update[0] + update[1])
         return (1 - kept) * cntk.tanh(candidate[0] + cntk.sigmoid(reset[0] + reset[1]) * candidate[1]) + kept * h
 
-    def rnn(h: Any, x: Any) -> Any:
+    def rnn(h: Value, x: Value) -> Value:
         return (cntk.relu if cell == "rnnReLU" else cntk.tanh)(cntk.plus(*parts(x, h)[0]))
 
-    return {"lstm": lstm, "gru": gru}.get(cell, rnn)
+    steps: dict[str, Callable[..., Value]] = {"lstm": lstm, "gru": gru}
+    return steps.get(cell, rnn)
 
 
-def stack(cell: str, depth: int, directions: int) -> Any:
+def stack(cell: str, depth: int, directions: int) -> Case:
     """CNTK runs OptimizedRNNStack only on a GPU. Its own converter, which lacks the GRU, confirms the twin."""
 
-    def build(g: Graph) -> Any:
+    def build(g: Graph) -> Value:
         width, x = 2, g.sequence(3)
         rows = width * {"lstm": 4, "gru": 3}.get(cell, 1)
         widths = [3] * directions + [width * directions] * directions * (depth - 1)
-        shapes = [(rows, columns) for each in widths for columns in (each, width)] + [(rows,)] * 2 * len(widths)
+        shapes = [(rows, columns) for before in widths for columns in (before, width)] + [(rows,)] * 2 * len(widths)
         ends = [int(end) for end in np.cumsum([np.prod(shape) for shape in shapes])]
         flat = g.weight(ends[-1])
         pieces = [cntk.reshape(flat[end - int(np.prod(shapes[i])) : end], shapes[i]) for i, end in enumerate(ends)]
@@ -127,47 +125,47 @@ def stack(cell: str, depth: int, directions: int) -> Any:
         model = cntk.optimized_rnnstack(x, flat, width, depth, directions == 2, cell)
         if cell != "gru":
             converted = cntk.misc.convert_optimized_rnnstack(model)
-            results = [np.concatenate(each.eval({each.arguments[0]: g.feed[x]})) for each in (converted, g.twin)]
+            results = [np.concatenate(form.eval({form.arguments[0]: g.feed[x]})) for form in (converted, g.twin)]
             np.testing.assert_allclose(*results, atol=1e-5)
         return model
 
     return build
 
 
-def scattered(g: Graph) -> Any:
+def scattered(g: Graph) -> Value:
     flags = g.given(FLAGS)
     return sequence.scatter(cntk.tanh(sequence.gather(g.sequence(2), flags)), flags)
 
 
-def unpacked_twice(g: Graph) -> Any:
+def unpacked_twice(g: Graph) -> Value:
     a, b = sequence.unpack(g.sequence(2), 0.5).outputs, sequence.unpack(g.sequence(1), 1, no_mask_output=True)
     return cntk.combine([a[0] * b, cntk.reduce_mean(a[0], 0), a[1]])
 
 
-def packed_like(g: Graph) -> Any:
+def packed_like(g: Graph) -> Value:
     x = g.sequence(2)
     return cntk.to_sequence_like(cntk.tanh(sequence.unpack(x, 0, no_mask_output=True)), x) + x
 
 
-def edit_errors(g: Graph) -> Any:
+def edit_errors(g: Graph) -> Value:
     a, b = g.words(4, lengths=(7, 5)), g.words(4, lengths=(7, 5))
     return g.forward_only(cntk.edit_distance_error(a, b), cntk.edit_distance_error(a, b, 2, 2, 2, True, [3]))
 
 
-def ctc(g: Graph) -> Any:
+def ctc(g: Graph) -> Value:
     classes, marks = ([0, 0, 1, 1, 1, 1], [2, 2, 0, 0]), ([2, 1, 2, 1, 2, 1], [2, 1, 2, 1])
     labels = g.given([np.eye(4)[classes[i]] * np.array(marks[i])[:, None] for i in range(2)])
     return cntk.forward_backward(cntk.labels_to_graph(labels), g.sequence(4, lengths=(6, 4)), 3)
 
 
-def checkpoint(g: Graph) -> Any:
+def checkpoint(g: Graph) -> Value:
     logits = layers.Dense(3, name="logits")(layers.Fold(layers.GRU(2))(layers.Embedding(2)(g.words(5, sparse=True))))
     labels = g.labels(3)
     criteria = cntk.cross_entropy_with_softmax(logits, labels), cntk.classification_error(logits, labels)
     return g.randomized(cntk.combine(list(criteria)))
 
 
-def both_directions(g: Graph) -> Any:
+def both_directions(g: Graph) -> Value:
     state = layers.ForwardDeclaration()
     result = g.sequence(2) + sequence.past_value(state) + sequence.future_value(state)
     state.resolve_to(result)
