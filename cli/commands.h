@@ -29,6 +29,7 @@ struct Options {
   bool resume = false;
   std::string params;
   std::vector<std::string> shapes;
+  std::vector<std::string> cuts;
   std::vector<std::string> inputs;
   std::vector<std::string> lengths;
   std::vector<std::string> outputs;

@@ -85,6 +85,9 @@ class CommandLine {
         ->type_name("NAME=SIZES")
         ->allow_extra_args(false);
     app.add_option("--params", options_.params, "An MXNet model's weights")->type_name("FILE");
+    app.add_option("--cut", options_.cuts, "Makes this value an output, in place of the model's own; repeatable")
+        ->type_name("NAME")
+        ->allow_extra_args(false);
   }
 
   void add_inputs(CLI::App& app) {

@@ -9,6 +9,7 @@
 #include "weft/cli/named_files.h"
 #include "weft/serialization/arrays/npy.h"
 #include "weft/tensor/text.h"
+#include "weft/training/fine_tuning.h"
 
 namespace weft::cli {
 namespace {
@@ -52,6 +53,7 @@ Model model_of(const Options& options) {
     if (std::ranges::count(unshaped, input.name()) == 0) continue;
     print_note(text(R"(taking the input "{}" to be {}; --shape gives another shape)", input.name(), input.type()));
   }
+  if (!options.cuts.empty()) model.function = cut(model.function, options.cuts);
   return model;
 }
 

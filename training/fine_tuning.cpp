@@ -62,6 +62,10 @@ Variable factor_beside(const Variable& weight, const Function& model) {
 }
 
 Variable cut_point(const std::string& name, const Function& model) {
+  // An output may share its name with the labels that it predicts.
+  const Variables& outputs = model.outputs();
+  if (std::ranges::count(outputs, name, &Variable::name) == 1)
+    return *std::ranges::find(outputs, name, &Variable::name);
   const Variables results = named_results(model);
   const Variables found = model.find_all(name);
   const auto count = std::ranges::count(results, name, &Variable::name);

@@ -224,6 +224,15 @@ TEST_F(Command, InspectsAndConverts) {
   EXPECT_THAT(weft({"convert", "dense.weft", "copy.txt"}), fails_with(1, "copy.txt"));
 }
 
+TEST_F(Command, CutKeepsOneValueAndTheInputsThatItNeeds) {
+  const std::string checkpoint = WEFT_SOURCE "/tests/serialization/cntk/recorded/checkpoint.model";
+  EXPECT_EQ(weft({"convert", checkpoint, "logits.weft", "--cut", "logits"}).status, 0);
+  const Function model = load(folder / "logits.weft");
+  EXPECT_EQ(model.output().name(), "logits");
+  EXPECT_EQ(model.inputs().size(), 1);
+  EXPECT_THAT(weft({"inspect", checkpoint, "--cut", "scores"}), fails_with(1, "scores"));
+}
+
 TEST_F(Command, ShapeSuppliesWhatAnotherFormatLeavesOpen) {
   // An ONNX model, y = Identity(x), whose x is float32 of no stated shape.
   folder.write("open.onnx", "\10\10:\42\12\20\12\1x\22\1y\42\10IdentityZ\11\12\1x\22\4\12\2\10\1b\3\12\1yB\2\20\21");

@@ -27,6 +27,7 @@
 #include "weft/tests/support/errors.h"
 #include "weft/tests/support/files.h"
 #include "weft/tests/support/tensors.h"
+#include "weft/training/fine_tuning.h"
 #include "weft/training/readers/sequences.h"
 #include "weft/training/runs/training_run.h"
 
@@ -315,6 +316,8 @@ TEST_F(CntkSamples, SlumpHasTheLoggedErrors) {
   const std::vector<Stream> streams = {{.name = "NumFeatures", .width = 7}, {.name = "SLUMP_cm_"}};
   EXPECT_NEAR(mean_of(run("slump.checkpoint", read("slump_train.ctf", streams))[1]), 7.08444, 5e-5);
   EXPECT_NEAR(mean_of(run("slump.checkpoint", read("slump_valid.ctf", streams))[1]), 208.9487, 5e-4);
+  // The prediction has the name of the labels.
+  EXPECT_THAT(names_of(cut(load(file("models/slump.checkpoint")), {"SLUMP_cm_"}).inputs()), ElementsAre("NumFeatures"));
   EXPECT_ERROR(load(file("models/slump.checkpoint.ckp")), "it is the optimizer state of a CNTK checkpoint");
 }
 
