@@ -17,9 +17,28 @@ function(weft_configure target)
   target_link_libraries(${target} PRIVATE fmt::fmt Threads::Threads)
 endfunction()
 
-# weft_add_layer(NAME [FOLDERS sub...] [LINK library...]) builds the sources of the current folder and of FOLDERS.
+# weft_precompile(TARGET GROUP [header...]) parses the common headers once for all of GROUP, whose targets must have the
+# same compiler options. Units still include what they use.
+function(weft_precompile target group)
+  get_property(first GLOBAL PROPERTY WEFT_PRECOMPILED_${group})
+  if(first)
+    target_precompile_headers(${target} REUSE_FROM ${first})
+    return()
+  endif()
+  set_property(GLOBAL PROPERTY WEFT_PRECOMPILED_${group} ${target})
+  set(headers algorithm array cmath filesystem functional map memory mutex numeric optional ranges set span string
+              unordered_map unordered_set variant vector fmt/base.h ${ARGN})
+  list(TRANSFORM headers REPLACE ".+" "<\\0>")
+  target_precompile_headers(${target} PRIVATE ${headers})
+  # The compiled form differs at each build, so ccache knows it by this file.
+  file(CONFIGURE OUTPUT "CMakeFiles/${target}.dir/cmake_pch.hxx.gch.sum"
+       CONTENT "@headers@ @fmt_VERSION@ @GTest_VERSION@")
+endfunction()
+
+# weft_add_layer(NAME [FOLDERS sub...] [LINK library...] [OWN_OPTIONS]) builds the sources of the current folder and of
+# FOLDERS. OWN_OPTIONS says that a library changes the compiler's options.
 function(weft_add_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;LINK")
+  cmake_parse_arguments(PARSE_ARGV 1 arg OWN_OPTIONS "" "FOLDERS;LINK")
   list(TRANSFORM arg_FOLDERS APPEND "/*.cpp")
   file(GLOB sources CONFIGURE_DEPENDS *.cpp ${arg_FOLDERS})
   if(NOT sources)
@@ -27,6 +46,11 @@ function(weft_add_layer name)
   endif()
   add_library(weft_${name} OBJECT ${sources})
   weft_configure(weft_${name})
+  if(arg_OWN_OPTIONS)
+    weft_precompile(weft_${name} ${name})
+  else()
+    weft_precompile(weft_${name} layers)
+  endif()
   target_link_libraries(weft_${name} PRIVATE ${arg_LINK})
   set_property(GLOBAL APPEND PROPERTY WEFT_LAYER_TARGETS weft_${name})
 endfunction()

@@ -40,6 +40,7 @@ build() {
   export PATH=$environments/build/bin:$PATH
   # With relative paths, and the compiler known by its version, all checkouts share the user's cache.
   export CCACHE_BASEDIR=$root CCACHE_COMPILERCHECK='%compiler% --version'
+  export CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_PCH_EXTSUM=1
   cd "$root" || exit
   configure
   cd "$build_folder" || exit

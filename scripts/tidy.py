@@ -14,6 +14,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft" / "tidy"
 INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 # Compiler warnings are left to the build.
+PRECOMPILED = "/cmake_pch.hxx"
 COMMAND = ["clang-tidy", "--quiet", "--extra-arg=-w"]
 
 
@@ -84,8 +86,36 @@ def select(units: list[Unit], files: set[Path]) -> list[Unit]:
     return selected
 
 
-def passes(unit: Unit, record: Path, build: Path) -> bool:
-    command = [*COMMAND, "-p", str(build), str(unit.source)]
+def write_database(units: list[Unit], folder: Path, build: Path) -> None:
+    """Gives clang-tidy the units' commands, with Clang's own compiled headers in place of those of the build."""
+    compiled: dict[str, str] = {}
+    entries = []
+    for unit in units:
+        flags = list(unit.flags)
+        if header := next((flag for flag in flags if flag.endswith(PRECOMPILED)), None):
+            place = flags.index(header)
+            if header not in compiled:
+                compiled[header] = str(folder / f"{len(compiled)}.pch")
+                precompile(header, flags[: place - 1], compiled[header], build)
+            flags[place - 1 : place + 1] = ["-include-pch", compiled[header]]
+        entries.append({"directory": str(build), "file": str(unit.source), "arguments": flags})
+    (folder / "compile_commands.json").write_text(json.dumps(entries))
+
+
+def precompile(header: str, command: list[str], output: str, build: Path) -> None:
+    """Finds the standard library beside the build's compiler, as clang-tidy does."""
+    compiler = Path(command[0])
+    target = subprocess.check_output([compiler, "-dumpmachine"], text=True)
+    toolchain = ["-ccc-install-dir", str(compiler.parent), f"--target={target.strip()}"]
+    flags = [
+        flag for flag in command[1:] if flag == "-DNDEBUG" or not flag.startswith("-D")
+    ]  # Units differ in the rest.
+    options = ["-w", "-fpch-instantiate-templates", "-x", "c++-header", header, "-o", output]
+    subprocess.run(["clang++-22", *toolchain, *flags, *options], cwd=build, check=True)
+
+
+def passes(unit: Unit, record: Path, database: Path) -> bool:
+    command = [*COMMAND, "-p", str(database), str(unit.source)]
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
     if result.returncode != 0:
         print(f"{result.stdout}clang-tidy: {unit.source} failed", flush=True)
@@ -105,8 +135,9 @@ def main(build: Path, files: set[Path]) -> int:
     units = select([read_unit(entry, build) for entry in entries], files)
     stale = [(unit, record) for unit in units if not (record := record_of(unit, build, version)).exists()]
     CACHE.mkdir(parents=True, exist_ok=True)
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failures = list(pool.map(lambda job: passes(job[0], job[1], build), stale)).count(False)
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        write_database([unit for unit, _ in stale], Path(folder), build)
+        failures = list(pool.map(lambda job: passes(job[0], job[1], Path(folder)), stale)).count(False)
     seconds = time.monotonic() - start
     print(f"clang-tidy: {len(stale)} checked in {seconds:.0f} s, {len(units) - len(stale)} unchanged, {failures} bad")
     return 1 if failures else 0

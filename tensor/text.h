@@ -31,7 +31,7 @@ auto printable(const T& value) {
     std::string items;
     for (const auto& item : value) {
       const auto text = printable(item);
-      items += vformat(items.empty() ? "{}" : ", {}", fmt::make_format_args(text));
+      items += detail::vformat(items.empty() ? "{}" : ", {}", fmt::make_format_args(text));
     }
     return "[" + items + "]";
   }
@@ -42,7 +42,7 @@ using Pattern = fmt::format_string<decltype(printable(std::declval<const Argumen
 
 template <class... Printables>
 std::string format_printables(fmt::string_view pattern, const Printables&... values) {
-  return vformat(pattern, fmt::make_format_args(values...));
+  return detail::vformat(pattern, fmt::make_format_args(values...));
 }
 
 }  // namespace detail

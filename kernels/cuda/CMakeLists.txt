@@ -31,6 +31,7 @@ target_include_directories(weft_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCL
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(weft_cuda MODULE ${sources})
 weft_configure(weft_cuda)
+weft_precompile(weft_cuda layers)
 target_include_directories(weft_cuda PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(weft_cuda PRIVATE weft weft_cuda_headers CUDA::cublasLt CUDA::nvrtc ${CUDNN_LIBRARY} ${XXHASH_LIBRARY})
 # Linked by flag, which keeps the toolkit's stub of the driver out of the run-time search path.

@@ -3,6 +3,7 @@ find_package(CUDAToolkit REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(cuda_test ${sources})
 weft_configure(cuda_test)
+weft_precompile(cuda_test tests)
 target_link_libraries(cuda_test PRIVATE weft_test_support weft_cuda_headers GTest::gmock_main ${CMAKE_DL_LIBS})
 add_dependencies(cuda_test weft_cuda)
 add_test(NAME cuda_gpu COMMAND cuda_test --gtest_brief=1)
@@ -53,5 +54,6 @@ set_tests_properties(cuda_host_kernels PROPERTIES FIXTURES_SETUP cuda_host_kerne
 execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libasan.so OUTPUT_VARIABLE sanitizer
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 add_test(NAME cuda_double COMMAND cuda_test --gtest_brief=1)
+set_tests_properties(cuda_double PROPERTIES DEPENDS cuda_nvrtc) # Which reads the folder that this one adds to.
 set_tests_properties(cuda_double PROPERTIES FIXTURES_REQUIRED cuda_host_kernels FAIL_REGULAR_EXPRESSION "no usable GPU"
                      ENVIRONMENT "${cache};LD_PRELOAD=${sanitizer}:${double};ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0")
