@@ -94,7 +94,7 @@ class Tensor {
   std::vector<T> to_vector() const {
     const Tensor host = to(Device::cpu()).dense();
     const T* first = host.data<const T>();
-    return {first, first + size()};
+    return std::vector<T>(first, first + size());
   }
   // The only element, of any dtype. Another size is an error.
   double item() const;

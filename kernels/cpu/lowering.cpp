@@ -62,7 +62,6 @@ class Lowering {
     if (node->is(op::conv) || node->is(op::conv_data_gradient))
       result = lower_conv(*node, inputs, is_reused(node->inputs[1]));
     if (node->is(op::concat)) result = join_attention_gradients(*node, inputs, uses_);
-    if (node->is(op::reshape)) result = with_dims(*node, inputs[0]);
     if (node->op->scalar) result = with_limit(*node, inputs);
     for (size_t side = 0; side < 2 && !result && node->op->scalar == ScalarOp::add; ++side) {
       if (takes_more(*node, inputs, side)) result = with_term(inputs[side], inputs[1 - side], node->inputs[1 - side]);
@@ -78,15 +77,6 @@ class Lowering {
     if (unchanging_.contains(&weight.node())) return true;
     while (is_view(weight.node())) weight = Variable(weight.node().inputs[0]);
     return weight.kind() == Variable::Kind::placeholder;
-  }
-
-  // A product's rows may be counted along several axes, so that what follows the reshape can join its epilogue.
-  Variable with_dims(const Node& reshape, const Variable& source) const {
-    const Node& node = source.node();
-    const Dims& dims = reshape.types[0].dims;
-    if (!node.is(product) || node.inputs[0].rank() != 2 || uses_.at(reshape.inputs[0]) != 1) return {};
-    if (dims.empty() || dims.back() != source.dim(-1)) return {};
-    return apply(product, node.inputs, Attributes(node.attributes).set("dims", dims));
   }
 
   // Takes in relu, as such or as the two halves of a clip from zero.

@@ -1,4 +1,4 @@
-"""Runs Weft's ONNX exports in ONNX Runtime. It needs the packages numpy, onnx and onnxruntime, so CI leaves it out.
+"""Runs Weft's ONNX exports in ONNX Runtime. It needs the packages numpy, onnx and onnxruntime.
 
 check_onnx_runtime.py BUILD                     every operator case and ready model of onnx_export_test.cpp
 check_onnx_runtime.py BUILD MODEL [OPTION...]   one model file, on random inputs; the options are those of weft convert

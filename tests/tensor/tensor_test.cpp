@@ -29,6 +29,8 @@ TEST(Tensor, HoldsEveryDTypeAtEveryRank) {
   EXPECT_EQ(Tensor::scalar<int16_t>(-7).item(), -7);
 }
 
+TEST(Tensor, ListsBooleans) { EXPECT_EQ(Tensor::full(boolean, {3}, 1).to_vector<bool>(), std::vector<bool>(3, true)); }
+
 TEST(Tensor, RefusesWhatCannotBeAllocated) {
   EXPECT_ERROR(Tensor::empty(f32, {int64_t{1} << 50}), "cannot allocate 4503599627370496 bytes");
   EXPECT_ERROR(Tensor::empty(f64, {int64_t{1} << 62}), "overflows");
