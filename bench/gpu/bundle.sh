@@ -24,7 +24,7 @@ cp -- "${binaries[@]}" "$bundle/bin"
 cp -- "$build/lib/libweft_cuda.so" "$bundle/lib"
 # The other machine has its own C library, and NVIDIA's.
 ldd -- "${binaries[@]}" "$build/lib/libweft_cuda.so" |
-  awk '$3 ~ /^\// && $1 !~ /^lib(c|m|dl|rt|pthread)\.so|^lib(cu|nv)/ && !seen[$1]++ { print $1, $3 }' |
+  sed -nE '/^\s*lib((c|m|dl|rt|pthread)\.so|cu|nv)/d; s|^\s*(\S+) => (/.*) \(0x\w+\)$|\1 \2|p' | sort -u -k 1,1 |
   while read -r name path; do cp -L -- "$path" "$bundle/lib/$name"; done
 strip --strip-unneeded "$bundle"/{bin,lib}/*
 

@@ -41,9 +41,11 @@ set_source_files_properties(double/modules.cpp PROPERTIES COMPILE_DEFINITIONS
 
 # A first pass only collects the kernels, whose results it ignores, so that they compile together. With no results a
 # while loop might never end.
-set(double "$<TARGET_FILE:cuda_double>")
+# Libraries are preloaded by name, since a space in a path would split it.
+set(double "$<TARGET_SONAME_FILE_NAME:cuda_double>")
+set(search "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_double>")
 add_test(NAME cuda_collect_kernels COMMAND cuda_test --gtest_brief=1 --gtest_filter=-*while_loop*)
-set_tests_properties(cuda_collect_kernels PROPERTIES ENVIRONMENT "${cache};LD_PRELOAD=${double};WEFT_CUDA_REHEARSAL=1"
+set_tests_properties(cuda_collect_kernels PROPERTIES ENVIRONMENT "${cache};${search};LD_PRELOAD=${double};WEFT_CUDA_REHEARSAL=1"
                      PASS_REGULAR_EXPRESSION "tests from .* ran" TIMEOUT 300 FIXTURES_SETUP cuda_sources)
 
 add_test(NAME cuda_nvrtc COMMAND Python3::Interpreter "${script}" nvrtc "${kernels}" "$<TARGET_FILE:CUDA::nvrtc>")
@@ -53,7 +55,8 @@ set_tests_properties(cuda_host_kernels PROPERTIES FIXTURES_SETUP cuda_host_kerne
 
 execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libasan.so OUTPUT_VARIABLE sanitizer
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
+cmake_path(GET sanitizer PARENT_PATH sanitizer_folder)
 add_test(NAME cuda_double COMMAND cuda_test --gtest_brief=1)
 set_tests_properties(cuda_double PROPERTIES DEPENDS cuda_nvrtc) # Which reads the folder that this one adds to.
 set_tests_properties(cuda_double PROPERTIES FIXTURES_REQUIRED cuda_host_kernels FAIL_REGULAR_EXPRESSION "no usable GPU"
-                     ENVIRONMENT "${cache};LD_PRELOAD=${sanitizer}:${double};ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0")
+                     ENVIRONMENT "${cache};${search}:${sanitizer_folder};LD_PRELOAD=libasan.so:${double};ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0")
