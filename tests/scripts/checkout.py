@@ -10,8 +10,8 @@ import unittest
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-SYSTEM_TOOLS = """bash cat chmod cp cut date dirname flock grep gzip head mkdir mv readlink rm sed sha256sum sleep sync
-touch uname"""
+SYSTEM_TOOLS = """bash cat chmod cp cut date dirname flock grep gzip head mkdir mv nproc readlink rm sed sha256sum
+sleep sync touch uname"""
 
 # Each stand-in notes its call in $LOG. The files $FLAGS/hold and $FLAGS/fail-NAME make it wait or fail.
 PREAMBLE = """#!/usr/bin/env bash
