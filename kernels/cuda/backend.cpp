@@ -51,7 +51,9 @@ const KernelEntry* find_kernel(const Op& op) {
 
 bool GpuBackend::has_kernel(const Node& composite) const { return find_kernel(*composite.op) != nullptr; }
 
-Graph GpuBackend::lower(const Graph& graph) const { return fuse_epilogues(lay_out_weights(store_unusual_padding(graph))); }
+Graph GpuBackend::lower(const Graph& graph) const {
+  return fuse_epilogues(lay_out_weights(store_unusual_padding(graph)));
+}
 
 bool GpuBackend::reads_strided(const Node& node, size_t input) const {
   const bool is_bias = node.is(lowered::affine) && input == 2;

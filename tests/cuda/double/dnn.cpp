@@ -146,7 +146,8 @@ int64_t suggest_engines(const Descriptor& heuristic, cudnnBackendDescriptor_t* c
   for (int64_t index = 0; index < engine_count; ++index) {
     Descriptor engine{CUDNN_BACKEND_ENGINE_DESCRIPTOR, true, {{CUDNN_ATTR_ENGINE_GLOBAL_INDEX, {index}}}};
     engine.numbers[CUDNN_ATTR_ENGINE_NUMERICAL_NOTE] =
-        index == 0 ? Shape{CUDNN_NUMERICAL_NOTE_TENSOR_CORE, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC} : Shape{CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP};
+        index == 0 ? Shape{CUDNN_NUMERICAL_NOTE_TENSOR_CORE, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC}
+                   : Shape{CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP};
     engine.parts[CUDNN_ATTR_OPERATIONGRAPH_OPS] = std::make_shared<Descriptor>(operation);
     from(configurations[index]).parts[CUDNN_ATTR_ENGINECFG_ENGINE] = std::make_shared<Descriptor>(engine);
     from(configurations[index]).is_final = true;
