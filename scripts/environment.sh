@@ -23,10 +23,10 @@ find_installer() {
   }
 }
 
-# The installer writes the environment's path into GCC's link options, where a bare space would split it.
-escape_path_in_gcc_specs() {
+# The installer writes the environment's path into GCC's and Clang's options, where a bare space would split it.
+escape_path_in_options() {
   local prefix=$1 specs text
-  for specs in "$prefix"/lib/gcc/*/*/specs; do
+  for specs in "$prefix"/lib/gcc/*/*/specs "$prefix"/bin/*.cfg; do
     [[ -f $specs && $prefix == *" "* ]] || continue
     text=$(<"$specs")
     printf '%s\n\n' "${text//"$prefix"/"${prefix// /\\ }"}" >"$specs.escaped"
@@ -47,7 +47,7 @@ ensure_environment() {
   rm -rf "$prefix"
   CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$installer" env create --quiet --prefix "$prefix" --file "$file" ||
     die "$installer could not install $file"
-  escape_path_in_gcc_specs "$prefix"
+  escape_path_in_options "$prefix"
   printf '%s\n' "$wanted" >"$prefix/stamp"
 }
 
