@@ -10,7 +10,7 @@ Types infer_fused(const Node& node) {
   const Region& region = node.attributes.region();
   Types types;
   for (const Region::Result& result : region.results) {
-    Type& type = types.emplace_back(region.instructions.at(result.source).dtype, node.attributes.dims());
+    Type& type = types.emplace_back(result.dtype, node.attributes.dims());
     if (!result.reduction) continue;
     for (const int64_t axis : region.reduced_axes) type.dims.at(axis) = 1;
   }

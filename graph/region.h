@@ -29,8 +29,8 @@ struct Region {
 
   struct Result {
     size_t source = 0;  // A register.
-    // Over `reduced_axes`, which stay with size 1. Never of a 16-bit float.
-    std::optional<ScalarOp> reduction;
+    DType dtype = f32;  // The register's, or the 16-bit float to which a reduction of float32 is rounded.
+    std::optional<ScalarOp> reduction;  // Over `reduced_axes`, which stay with size 1.
   };
 
   std::vector<Instruction> instructions;

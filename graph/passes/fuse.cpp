@@ -24,13 +24,6 @@ bool can_share_loop(const Node& producer, const Node& consumer) {
          loop_dims(producer) == loop_dims(consumer);
 }
 
-std::optional<Variables> widen_reduction(const std::shared_ptr<const Node>& node, const Variables& inputs) {
-  const DType dtype = node->types[0].dtype;
-  if (!node->is(op::reduce) || arithmetic_type(dtype) == dtype) return std::nullopt;
-  const auto cast = [](const Variable& x, DType to) { return apply(op_of(ScalarOp::cast), {x}, {{"dtype", to}}); };
-  return Variables{cast(rebuild(node, {cast(inputs[0], f32)})[0], dtype)};
-}
-
 // Splits the nodes, known by their place in topological order, into groups with no cycle among them.
 class Fusion {
  public:
@@ -230,9 +223,6 @@ class Fusion {
 
 }  // namespace
 
-Graph fuse(const Graph& graph, size_t max_nodes) {
-  const Graph widened = rewrite(graph, widen_reduction);
-  return widened.with_roots(Fusion(widened, max_nodes).emit());
-}
+Graph fuse(const Graph& graph, size_t max_nodes) { return graph.with_roots(Fusion(graph, max_nodes).emit()); }
 
 }  // namespace weft

@@ -34,7 +34,9 @@ void RegionBuilder::add(const Variable& result) {
   if (reduces) region_.reduced_axes = node.attributes.integers("axes");
 
   size_t target = 0;
-  if (reduces || node.op->scalar == ScalarOp::copy) {
+  if (reduces) {
+    target = converted(any_register(node.inputs[0]), arithmetic_type(result.dtype()));
+  } else if (node.op->scalar == ScalarOp::copy) {
     target = any_register(node.inputs[0]);
   } else if (node.op->scalar == ScalarOp::cast) {
     target = converted(any_register(node.inputs[0]), result.dtype());
@@ -50,8 +52,11 @@ void RegionBuilder::add(const Variable& result) {
 
 Variables RegionBuilder::build(const Variables& results, Variables inputs) {
   for (const Variable& result : results) {
-    region_.results.push_back({.source = converted(registers_.at(result), result.dtype())});
-    if (result.node().is(op::reduce)) region_.results.back().reduction = reduction_of(result.node());
+    if (result.node().is(op::reduce)) {
+      region_.results.push_back({registers_.at(result), result.dtype(), reduction_of(result.node())});
+    } else {
+      region_.results.push_back({converted(registers_.at(result), result.dtype()), result.dtype()});
+    }
   }
   return make_node(op::fused, std::move(inputs),
                    {{"region", std::make_shared<const Region>(region_)}, {"dims", dims_}});

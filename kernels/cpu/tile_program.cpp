@@ -4,6 +4,8 @@
 #include <cstring>
 #include <limits>
 
+#include "weft/kernels/cpu/cast_loops.h"
+
 namespace weft::cpu {
 namespace {
 
@@ -45,6 +47,7 @@ class Assembler {
 
   void run() {
     find_multiply_adds();
+    find_narrow_operations();
     for (size_t index = 0; index < region_.instructions.size(); ++index) {
       add_instruction(index);
       for (size_t output = 0; output < region_.results.size(); ++output) {
@@ -87,6 +90,28 @@ class Assembler {
     }
   }
 
+  // Marks each operation on 16-bit floats that is alone between its casts, which the last of those then computes.
+  void find_narrow_operations() {
+    const auto& instructions = region_.instructions;
+    for (const Instruction& rounding : instructions) {
+      if (rounding.kind != Kind::compute || rounding.op != ScalarOp::cast) continue;
+      const size_t middle = rounding.operands[0];
+      const auto& [kind, dtype, op, operands, literal] = instructions[middle];
+      const auto is_widening = [&](size_t index) {
+        return computes(index, ScalarOp::cast) && reads_[index] == 1 &&
+               instructions[instructions[index].operands[0]].dtype == rounding.dtype;
+      };
+      if (kind != Kind::compute || reads_[middle] != 1 || narrow_loop(op, rounding.dtype) == nullptr) continue;
+      if (!is_widening(operands[0]) || !is_widening(operands[1])) continue;
+      is_folded_[middle] = is_folded_[operands[0]] = is_folded_[operands[1]] = true;
+    }
+  }
+
+  void add_narrow_operation(const Instruction& operation, DType dtype, size_t target) {
+    const auto narrow = [&](size_t side) { return region_.instructions[operation.operands.at(side)].operands[0]; };
+    add_call(narrow_loop(operation.op, dtype), target, {narrow(0), narrow(1)}, 2);
+  }
+
   void add_binary(ScalarOp op, DType dtype, size_t target, size_t a, size_t b) {
     const auto is_product = [&](size_t index) { return index < is_folded_.size() && is_folded_[index]; };
     if (is_product(a)) std::swap(a, b);
@@ -101,17 +126,21 @@ class Assembler {
     if (kind == Kind::literal) program_.literals.push_back({index, element_of(literal, dtype)});
     if (kind != Kind::compute || is_folded_[index]) return;
     if (op == ScalarOp::add) return add_binary(op, dtype, index, operands[0], operands[1]);
+    if (op == ScalarOp::cast && is_folded_[operands[0]]) {
+      return add_narrow_operation(region_.instructions[operands[0]], dtype, index);
+    }
     const size_t arity = info_of(op).arity;
     add_call(loop_for(op, region_.instructions[operands.at(arity - 1)].dtype, dtype), index, operands, arity);
   }
 
   void add_result(size_t output) {
-    auto [source, reduction] = region_.results[output];
+    auto [source, stored, reduction] = region_.results[output];
     const DType dtype = region_.instructions[source].dtype;
     if (reduction) {
       const size_t recent = accumulates_ ? add_register(dtype) : source;
       program_.reductions.push_back({recent, accumulates_ ? add_register(dtype) : source, output,
-                                     identity_of(*reduction, dtype), loop_for(*reduction, dtype, dtype)});
+                                     identity_of(*reduction, dtype), loop_for(*reduction, dtype, dtype),
+ stored != dtype ? loop_for(ScalarOp::cast, dtype, stored) : nullptr});
       if (accumulates_) add_binary(*reduction, dtype, recent, recent, source);
       return;
     }
@@ -162,7 +191,7 @@ class Assembler {
   bool accumulates_;
   TileProgram& program_;
   std::vector<size_t> reads_;
-  std::vector<bool> is_folded_;
+  std::vector<bool> is_folded_;  // Whether an instruction is part of its reader's loop.
 };
 
 }  // namespace

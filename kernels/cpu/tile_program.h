@@ -48,6 +48,7 @@ struct TileProgram {
     size_t output = 0;
     Element identity;
     Loop combine = nullptr;
+    Loop round = nullptr;  // To a 16-bit output.
   };
 
   // `accumulates` says whether a reduction takes any number of tiles but one.

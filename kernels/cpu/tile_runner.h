@@ -48,9 +48,7 @@ struct TileSetup {
     const Region& region = signature.node.attributes.region();
     if (tiling.reduced_tiles == 1 && !program.reductions.empty()) program = TileProgram(region, false);
     for (const Layout& input : signature.inputs) operands.emplace_back(tiling, operands.size(), size_of(input.dtype));
-    for (size_t output = 0; output < region.results.size(); ++output) {
-      const DType dtype = signature.outputs[output].dtype;
-      const std::optional<ScalarOp> reduction = region.results[output].reduction;
+    for (const auto& [source, dtype, reduction] : region.results) {
       operands.push_back(reduction ? TileAccess(tiling, operands.size(), *reduction, dtype)
                                    : TileAccess(tiling, operands.size(), size_of(dtype)));
     }
@@ -140,11 +138,16 @@ class TileRunner {
 
   void store(const Reduction& reduction, const std::byte* results) const {
     const size_t operand = setup_.input_count + reduction.output;
-    const size_t bytes = program_.registers[reduction.total].bytes;
-    if (access_of(reduction).is_compact) {
-      std::memmove(tile_of(operand), results, result_size(reduction) * bytes);
+    const TileAccess& access = access_of(reduction);
+    if (reduction.round != nullptr) {
+      std::byte* rounded = spare_besides(results);
+      reduction.round(rounded, results, nullptr, nullptr, result_size(reduction));
+      results = rounded;
+    }
+    if (access.is_compact) {
+      std::memmove(tile_of(operand), results, result_size(reduction) * access.bytes);
     } else {
-      cursor_.scatter(tile_of(operand), results, operand, bytes, true);
+      cursor_.scatter(tile_of(operand), results, operand, access.bytes, true);
     }
   }
 
@@ -155,6 +158,7 @@ class TileRunner {
  private:
   std::byte* slot_of(size_t index) const { return slots_ + program_.registers[index].slot * setup_.slot_bytes; }
   std::byte* spare(size_t index) const { return slots_ + (program_.slot_count + index) * setup_.slot_bytes; }
+  std::byte* spare_besides(const std::byte* used) const { return spare(used == spare(0) ? 1 : 0); }
   const TileAccess& access_of(const Reduction& reduction) const {
     return setup_.operands[setup_.input_count + reduction.output];
   }
@@ -186,7 +190,7 @@ class TileRunner {
   const std::byte* run_steps(const TileAccess& access, const std::byte* values, std::byte* target) const {
     const size_t rows = access.own_rows(cursor_.rows());
     for (const GroupStep& step : access.steps) {
-      std::byte* next = target != nullptr && &step == &access.steps.back() ? target : spare(values == spare(0) ? 1 : 0);
+      std::byte* next = target != nullptr && &step == &access.steps.back() ? target : spare_besides(values);
       step.loop(step, next, values, rows * step.groups);
       values = next;
     }

@@ -211,7 +211,7 @@ TileAccess::TileAccess(const Tiling& tiling, size_t operand, ScalarOp reduction,
     const auto step = static_cast<size_t>(tiling.axes[index].step);
     length /= step;
     if (tiling.axes[index].is_reduced) {
-      add_folding_steps(steps, reduction, dtype, groups, step, length);
+      add_folding_steps(steps, reduction, arithmetic_type(dtype), groups, step, length);
     } else if (index != tiling.tile_axes[0]) {
       groups *= step;
     }

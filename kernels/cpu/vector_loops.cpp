@@ -1,11 +1,9 @@
 #include "weft/kernels/cpu/vector_loops.h"
 
-#include <algorithm>
-#include <cstring>
 #include <limits>
 
+#include "weft/kernels/cpu/cast_loops.h"
 #include "weft/kernels/cpu/group_loops.h"
-#include "weft/tensor/convert.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "weft/kernels/cpu/vector_loops.cpp"
@@ -22,10 +20,7 @@ namespace {
 using Mask = hn::Mask<Floats>;
 constexpr float infinity = std::numeric_limits<float>::infinity();
 constexpr hn::Rebind<uint8_t, Floats> bytes;
-constexpr hn::Rebind<uint16_t, Floats> shorts;
-constexpr hn::Rebind<hwy::float16_t, Floats> halves;
 constexpr hn::RebindToUnsigned<Floats> words;
-constexpr hn::RebindToSigned<Floats> integers;
 
 const float* as_floats(const void* operand) { return static_cast<const float*>(operand); }
 
@@ -67,86 +62,6 @@ void select(void* result, const void* a, const void* b, const void* c, size_t co
     const Mask holds = hn::RebindMask(floats, hn::Ne(load_bytes(a, chunk.at, chunk.count), hn::Zero(words)));
     chunk.store(hn::IfThenElse(holds, chunk.load(as_floats(b)), chunk.load(as_floats(c))), static_cast<float*>(result));
   });
-}
-
-// These two are `convert` for a vector.
-template <class T>
-HWY_INLINE Vector load_as_floats(const T* from) {
-  if constexpr (std::is_same_v<T, float>) {
-    return hn::LoadU(floats, from);
-  } else if constexpr (std::is_same_v<T, Float16>) {
-    return hn::PromoteTo(floats, hn::BitCast(halves, hn::LoadU(shorts, &from->bits)));
-  } else if constexpr (std::is_same_v<T, BFloat16>) {
-    return hn::BitCast(floats, hn::ShiftLeft<16>(hn::PromoteTo(words, hn::LoadU(shorts, &from->bits))));
-  } else if constexpr (std::is_same_v<T, int32_t>) {
-    return hn::ConvertTo(floats, hn::LoadU(integers, from));
-  } else {
-    return hn::ConvertTo(floats, hn::PromoteTo(integers, hn::LoadU(hn::Rebind<T, Floats>(), from)));
-  }
-}
-
-template <class T>
-HWY_INLINE void store_floats_as(Vector x, T* to) {
-  if constexpr (std::is_same_v<T, float>) {
-    hn::StoreU(x, floats, to);
-  } else if constexpr (std::is_same_v<T, Float16>) {
-    hn::StoreU(hn::BitCast(shorts, hn::DemoteTo(halves, x)), shorts, &to->bits);
-  } else if constexpr (std::is_same_v<T, BFloat16>) {
-    const auto bits = hn::BitCast(words, x);
-    const auto rounded = bits + hn::Set(words, 0x7FFF) + (hn::ShiftRight<16>(bits) & hn::Set(words, 1));
-    // Rounding could carry a NaN into infinity.
-    const auto upper = hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(x)), bits | hn::Set(words, 0x400000), rounded);
-    hn::StoreU(hn::TruncateTo(shorts, hn::ShiftRight<16>(upper)), shorts, &to->bits);
-  } else if constexpr (std::is_same_v<T, int32_t>) {
-    hn::StoreU(hn::ConvertTo(integers, hn::IfThenZeroElse(hn::IsNaN(x), x)), integers, to);
-  } else {
-    const hn::Rebind<T, Floats> narrow;
-    hn::StoreU(hn::DemoteTo(narrow, hn::ConvertTo(integers, hn::IfThenZeroElse(hn::IsNaN(x), x))), narrow, to);
-  }
-}
-
-template <class To, class From>
-void cast(void* result, const void* a, const void* /*b*/, const void* /*c*/, size_t count) {
-  auto* to = static_cast<To*>(result);
-  const auto* from = static_cast<const From*>(a);
-  size_t at = 0;
-  HWY_UNROLL(2)
-  for (; at + lanes <= count; at += lanes) store_floats_as(load_as_floats(from + at), to + at);
-  if (at < count) convert_elements(to + at, dtype_of<To>(), from + at, dtype_of<From>(), count - at);
-}
-
-template <class T>
-Loop cast_between_float_and(bool gives_float) {
-  return gives_float ? cast<float, T> : cast<T, float>;
-}
-
-template <class From>
-void widen_bytes(void* result, const void* a, const void* /*b*/, const void* /*c*/, size_t count) {
-  auto* to = static_cast<int32_t*>(result);
-  const auto* from = static_cast<const From*>(a);
-  size_t at = 0;
-  for (; at + lanes <= count; at += lanes) {
-    hn::StoreU(hn::PromoteTo(integers, hn::LoadU(hn::Rebind<From, Floats>(), from + at)), integers, to + at);
-  }
-  std::copy(from + at, from + count, to + at);
-}
-
-Loop cast_loop(DType operand, DType result) {
-  if (result == i32 && size_of(operand) == 1) return operand == i8 ? widen_bytes<int8_t> : widen_bytes<uint8_t>;
-  if (operand != f32 && result != f32) return nullptr;
-  const bool gives_float = result == f32;
-  switch (gives_float ? operand : result) {
-    case boolean: return gives_float ? cast<float, uint8_t> : nullptr;
-    case u8: return cast_between_float_and<uint8_t>(gives_float);
-    case i8: return cast_between_float_and<int8_t>(gives_float);
-    case i16: return cast_between_float_and<int16_t>(gives_float);
-    case i32: return cast_between_float_and<int32_t>(gives_float);
-    case bf16: return cast_between_float_and<BFloat16>(gives_float);
-#if HWY_TARGET <= HWY_AVX2 || HWY_ARCH_ARM_A64  // Those with instructions for it.
-    case f16: return cast_between_float_and<Float16>(gives_float);
-#endif
-    default: return nullptr;
-  }
 }
 
 // Highway's sine and cosine are within 3 ULP up to 39,000.

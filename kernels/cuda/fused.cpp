@@ -163,7 +163,7 @@ WorkPointer make_copy(Gpu& gpu, const Layout& source, const Layout& target) {
   Region region;
   region.instructions = {{.kind = Region::Instruction::Kind::load, .dtype = source.dtype},
                          {.dtype = target.dtype, .op = ScalarOp::cast}};
-  region.results = {{.source = 1}};
+  region.results = {{.source = 1, .dtype = target.dtype}};
   return std::make_unique<Fused>(gpu, std::move(region), target.shape, std::vector{source, target});
 }
 

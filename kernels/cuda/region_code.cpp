@@ -69,8 +69,8 @@ std::string region_code(const Region& region, const std::vector<Access>& accesse
   for (const Region::Result& result : region.results) {
     const DType dtype = region.instructions[result.source].dtype;
     if (result.reduction) {
-      totals += text("  Total<{0}, reducer::{1}, {2}, kept_lanes> out{2};\n", dtype, info_of(*result.reduction).name,
-                     operand);
+      totals += text("  Total<{0}, {1}, reducer::{2}, {3}, kept_lanes> out{3};\n", dtype, result.dtype,
+                     info_of(*result.reduction).name, operand);
       total_visits += text("    visit(out{}, {});\n", operand, reduction_count++);
       body += text("    totals.out{}.add(lane, r{});\n", operand, result.source);
     } else {

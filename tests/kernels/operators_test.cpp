@@ -85,6 +85,38 @@ TEST(CpuTiles, FoldAndRepeatShortAxes) {
   }
 }
 
+// The sums of these whole numbers are exact in float32, and then rounded once.
+TEST(CpuTiles, ReduceSixteenBitFloatsInOneKernel) {
+  const std::vector<std::pair<Shape, Axes>> patterns = {
+      {{2501, 2}, {1}}, {{3, 1500, 3}, {1}}, {{9, 7, 131}, {1}}, {{130, 211}, {0}}, {{90'001}, {0}}, {{7, 1}, {1}}};
+  for (const DType dtype : {bf16, f16}) {
+    for (const auto& [shape, axes] : patterns) {
+      const Variable x = input("x", {dtype, Dims(shape.begin(), shape.end())});
+      expect_as_reference(x, random_tensor(i16, shape, -99, 99, 1).cast(dtype), {sum(x, axes), max(x, axes)});
+    }
+    const Variable x = input("x", {dtype, {9, 7}});
+    EXPECT_EQ(to_string(Program(Function({x}, {sum(x, {1})}))).find("float32"), std::string::npos);
+  }
+}
+
+// An odd multiplier visits every bit pattern, NaNs and subnormals among them.
+TEST(CpuTiles, CombineEverySixteenBitFloatWithOneRounding) {
+  constexpr int64_t count = (1 << 16) + 19;
+  for (const DType dtype : {bf16, f16}) {
+    const Tensor value = Tensor::empty(dtype, {2, count});
+    auto* bits = reinterpret_cast<uint16_t*>(value.mutable_bytes());
+    for (int64_t i = 0; i < count; ++i) {
+      bits[i] = static_cast<uint16_t>(i);
+      bits[count + i] = static_cast<uint16_t>(i * 40'503);
+    }
+    const Variable x = input("x", {dtype, {2, count}});
+    const Variables rows = split(x, {1, 1}, 0);
+    const Variable& a = rows[0];
+    const Variable& b = rows[1];
+    expect_as_reference(x, value, {a + b, a - b, a * b, a / b, maximum(a, b), minimum(a, b)});
+  }
+}
+
 TEST(CpuTiles, CastEverySixteenBitFloatAndEachTie) {
   std::vector<uint32_t> bits;
   for (uint32_t upper = 0; upper < 1U << 16; ++upper) {

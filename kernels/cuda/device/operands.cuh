@@ -52,7 +52,7 @@ DEVICE void store(const Operands& operands, const Place& place, const Lanes<T, c
 }
 
 // One reduction's running result, in `count` lanes.
-template <class T, class Reducer, int output, int count>
+template <class T, class Stored, class Reducer, int output, int count>
 struct Total {
   using Element = T;
   static constexpr int operand = output;
@@ -65,5 +65,10 @@ struct Total {
   DEVICE void add(int lane, T value) { values[lane % count] = Reducer::combine(values[lane % count], value); }
   DEVICE void share(int team, int spacing) {
     for (int i = 0; i < count; ++i) values[i] = team_reduce<Reducer>(values[i], team, spacing);
+  }
+  DEVICE Lanes<Stored, count> rounded() const {
+    Lanes<Stored, count> results;
+    for (int i = 0; i < count; ++i) results[i] = cast<Stored>(values[i]);
+    return results;
   }
 };

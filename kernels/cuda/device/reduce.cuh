@@ -68,5 +68,5 @@ DEVICE void run(const Parameters& p) {
   }
   if (!is_live || member != 0) return;
   totals.for_each(
-      [&]<class Each>(Each& total, int) { store<Access::strided, Each::operand>(p.operands, origin, total.values); });
+      [&]<class Each>(Each& total, int) { store<Access::strided, Each::operand>(p.operands, origin, total.rounded()); });
 }
