@@ -88,13 +88,7 @@ struct ModelDef {
   Metadata metadata;
 };
 
-class Call;
-
-// These two are the only uses of ONNX's library in reading.
-
 ModelDef parse_model(const MappedFile& file);
-// ONNX's own definition of the call's operator.
-FunctionDef function_body_of(Call& call);
 
 // A type that Weft lacks is an error.
 DType dtype_of_element_type(int64_t element_type);

@@ -2,12 +2,10 @@
 
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
-#include <onnx/defs/schema.h>
 #include <onnx/onnx_pb.h>
 
 #include <limits>
 
-#include "weft/serialization/onnx/call.h"
 #include "weft/serialization/onnx/tensors.h"
 #include "weft/tensor/text.h"
 
@@ -181,7 +179,6 @@ Opsets opsets_of(const Proto& proto) {
   return opsets;
 }
 
-// `folder` is null where there can be no external data.
 FunctionDef take_function(onnx::FunctionProto& proto, const Folder& folder) {
   FunctionDef function{.opsets = opsets_of(proto)};
   for (const std::string& name : proto.input()) function.body.inputs.push_back({.name = name});
@@ -193,74 +190,7 @@ FunctionDef take_function(onnx::FunctionProto& proto, const Folder& folder) {
   return function;
 }
 
-void fill(AttributeProto& proto, const AttributeDef& attribute) {
-  proto.set_name(attribute.name);
-  if (const auto* integer = std::get_if<int64_t>(&attribute.value)) {
-    proto.set_type(AttributeProto::INT);
-    proto.set_i(*integer);
-  } else if (const auto* real = std::get_if<double>(&attribute.value)) {
-    proto.set_type(AttributeProto::FLOAT);
-    proto.set_f(static_cast<float>(*real));
-  } else if (const auto* string = std::get_if<std::string>(&attribute.value)) {
-    proto.set_type(AttributeProto::STRING);
-    proto.set_s(*string);
-  } else if (const auto* integers = std::get_if<std::vector<int64_t>>(&attribute.value)) {
-    proto.set_type(AttributeProto::INTS);
-    proto.mutable_ints()->Assign(integers->begin(), integers->end());
-  } else {
-    fail("the attribute \"{}\" is of a kind that no function body takes", attribute.name);
-  }
-}
-
-onnx::TypeProto type_of(const Variable& x) {
-  onnx::TypeProto type;
-  if (!x) return type;
-  type.mutable_tensor_type()->set_elem_type(element_type_of(x.dtype()));
-  onnx::TensorShapeProto& shape = *type.mutable_tensor_type()->mutable_shape();
-  for (const Dim& dim : x.dims()) {
-    onnx::TensorShapeProto::Dimension& size = *shape.add_dim();
-    if (dim.known()) size.set_dim_value(dim.value());
-  }
-  return type;
-}
-
-// Such a body depends on the node's attributes and on the types of its inputs.
-bool build_for(Call& call, const onnx::OpSchema& schema, onnx::FunctionProto& body) {
-  onnx::NodeProto node;
-  std::vector<onnx::TypeProto> types;
-  for (size_t i = 0; i < call.input_count(); ++i) {
-    node.add_input(call.has_input(i) ? call.node().inputs[i] : "");
-    types.push_back(type_of(call.optional_input(i)));
-  }
-  for (const std::string& name : call.node().outputs) node.add_output(name);
-  for (const AttributeDef& attribute : call.node().attributes) fill(*node.add_attribute(), attribute);
-  return schema.BuildContextDependentFunction(onnx::FunctionBodyBuildContextImpl(node, types), body,
-                                              static_cast<int>(call.opset()));
-}
-
 }  // namespace
-
-FunctionDef function_body_of(Call& call) {
-  const int opset = static_cast<int>(call.opset());
-  const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(call.op_type(), opset, call.node().domain);
-  if (schema == nullptr) fail("ONNX's library does not define it in this opset");
-  onnx::FunctionProto body;
-  try {
-    if (const onnx::FunctionProto* fixed = schema->HasFunction() ? schema->GetFunction(opset) : nullptr) {
-      body = *fixed;
-    } else if (!schema->HasContextDependentFunction() || !build_for(call, *schema, body)) {
-      fail("ONNX has no function body for it with these inputs and attributes");
-    }
-  } catch (const std::exception& error) {
-    fail("{}", error.what());
-  }
-  body.clear_attribute();
-  for (const auto& [name, attribute] : schema->attributes()) {
-    AttributeProto& declared = *body.add_attribute_proto() = attribute.default_value;
-    declared.set_name(name);
-  }
-  return take_function(body, nullptr);
-}
 
 ModelDef parse_model(const MappedFile& file) {
   const std::string_view bytes = file.bytes();

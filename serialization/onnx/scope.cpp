@@ -168,6 +168,4 @@ Variables give(Call& call, const Items& items) {
   return tensors;
 }
 
-Variables by_function_body(Call& call) { return call.scope().run_function(function_body_of(call), call); }
-
 }  // namespace weft::onnx_import

@@ -52,11 +52,11 @@ class Scope {
   Items run(const GraphDef& graph, Items inputs);
   // The same in a scope inside this one.
   Items run_subgraph(const GraphDef& graph, Items inputs) const;
-  Variables run_function(const FunctionDef& function, Call& call) const;
 
  private:
   Scope(const Scope& parent, const Opsets& opsets);
 
+  Variables run_function(const FunctionDef& function, Call& call) const;
   void lower(const NodeDef& node);
   void lower_resolved(const NodeDef& node);
   Variable with_names(Variable x, const NodeDef& node, size_t output);

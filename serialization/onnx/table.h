@@ -30,10 +30,6 @@ class Family {
   Family(std::string_view title, std::initializer_list<Operator> operators);
 };
 
-// Lowers by the function body in ONNX's own definition. Its first use in a process builds all of ONNX's schemas, which
-// is slow, so an operator that is common in real models gets a lowering of its own.
-Variables by_function_body(Call& call);
-
 // Null if there is none.
 const Operator* find_operator(std::string_view name);
 
