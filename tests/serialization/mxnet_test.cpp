@@ -222,6 +222,24 @@ TEST(Mxnet, SharesADropoutMaskAlongItsAxes) {
   EXPECT_EQ(std::ranges::count(first, 4) + std::ranges::count(first, 0), 4000);
 }
 
+TEST(Mxnet, TellsAnEmptyTupleOfAxesFromNone) {
+  const TemporaryFolder folder;
+  const Tensor x = Tensor::from<float>({1, 3}, {2, 3, 5});
+  const auto result = [&](std::string_view op, std::string_view axis) {
+    const std::string json = R"({"nodes": [{"op": "null", "name": "x", "inputs": []},
+      {"op": "OP", "name": "y", "attrs": {"axis": "AXIS"}, "inputs": [[0, 0, 0]]}], "heads": [[1, 0, 0]]})";
+    const auto symbol = folder.write("case.json", replaced(replaced(json, "OP", op), "AXIS", axis));
+    return evaluate(load(symbol, {.shapes = {{"x", {1, 3}}}}), {x})[0].data();
+  };
+  for (const char* op : {"_np_sum", "_npi_mean", "_np_prod", "_np_max", "_np_min", "_np_squeeze", "squeeze"}) {
+    EXPECT_TRUE(is_close(result(op, "()"), x)) << op;
+  }
+  EXPECT_EQ(result("_np_sum", "None").item(), 10);
+  EXPECT_EQ(result("squeeze", "None").shape(), Shape{3});
+  // The older reductions take it for all the axes.
+  EXPECT_EQ(result("sum", "()").item(), 10);
+}
+
 TEST(Mxnet, RefusesEverythingUnsupportedAtOnce) {
   const Recording lenet("model_lenet");
   std::string json = replaced(contents_of(lenet.symbol), R"("op": "Pooling")", R"("op": "_sg_mkldnn_conv")");

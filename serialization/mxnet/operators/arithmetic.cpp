@@ -181,9 +181,12 @@ Axes reduced_axes(const Call& call) {
   return others;
 }
 
-template <Variable (*reduce)(In x, const Axes& axes, bool keep_dims)>
+// In NumPy's interface an empty tuple is no axis, and not all of them.
+Axes numpy_axes(const Call& call) { return call.has("axis") ? call.integers("axis") : first_axes(call[0].rank()); }
+
+template <Variable (*reduce)(In x, const Axes& axes, bool keep_dims), Axes (*axes_of)(const Call& call) = reduced_axes>
 Variable reduction(const Call& call) {
-  return reduce(cast(call[0], call.dtype("dtype", call[0].dtype())), reduced_axes(call), call.flag("keepdims"));
+  return reduce(cast(call[0], call.dtype("dtype", call[0].dtype())), axes_of(call), call.flag("keepdims"));
 }
 
 Variable norm(const Call& call) {
@@ -231,11 +234,16 @@ void add_arithmetic(Table& table) {
   table.add("hard_sigmoid", {hard_sigmoid});
   table.add("smooth_l1 _npx_smooth_l1", {smooth_l1});
   table.add("add_n ElementWiseSum", {sum_of_inputs});
-  table.add("sum sum_axis _np_sum _npi_sum", {reduction<sum>});
-  table.add("mean _npi_mean", {reduction<mean>});
-  table.add("prod _np_prod _npi_prod", {reduction<prod>});
-  table.add("max max_axis _np_max _npi_max", {reduction<max>});
-  table.add("min min_axis _np_min _npi_min", {reduction<min>});
+  table.add("sum sum_axis", {reduction<sum>});
+  table.add("mean", {reduction<mean>});
+  table.add("prod", {reduction<prod>});
+  table.add("max max_axis", {reduction<max>});
+  table.add("min min_axis", {reduction<min>});
+  table.add("_np_sum _npi_sum", {reduction<sum, numpy_axes>});
+  table.add("_npi_mean", {reduction<mean, numpy_axes>});
+  table.add("_np_prod _npi_prod", {reduction<prod, numpy_axes>});
+  table.add("_np_max _npi_max", {reduction<max, numpy_axes>});
+  table.add("_np_min _npi_min", {reduction<min, numpy_axes>});
   table.add("norm", {norm});
   table.add("dot", {dot});
   table.add("batch_dot _npx_batch_dot _linalg_gemm2", {batch_dot});

@@ -118,7 +118,8 @@ Variable squeezed(const Call& call) {
   Axes axes = call.integers("axis");
   for (int64_t& axis : axes) axis = static_cast<int64_t>(normalize_axis(axis, x.rank()));
   for (int64_t axis = std::ssize(x.dims()); axis-- > 0;) {
-    if (axes.empty() ? is_one(x.dim(axis)) : std::ranges::count(axes, axis) > 0) x = squeeze(agreed(x, axis, 1), axis);
+    const bool is_removed = call.has("axis") ? std::ranges::count(axes, axis) > 0 : is_one(x.dim(axis));
+    if (is_removed) x = squeeze(agreed(x, axis, 1), axis);
   }
   return x;
 }
