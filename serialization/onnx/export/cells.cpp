@@ -15,8 +15,7 @@
 #include "weft/graph/primitives.h"
 #include "weft/graph/sequence_primitives.h"
 #include "weft/kernels/reference/reference.h"
-#include "weft/serialization/onnx/export/padding.h"
-#include "weft/serialization/onnx/export/verbatim.h"
+#include "weft/serialization/onnx/export/translations.h"
 
 namespace weft::onnx_export {
 namespace {

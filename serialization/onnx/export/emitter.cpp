@@ -25,7 +25,7 @@ bool is_never_negative(const Dim& dim) {
 }
 
 // A body's symbols need no names in the file.
-Type unnamed(Type type) {
+Type with_open_sizes(Type type) {
   for (Dim& dim : type.dims) dim = is_known(dim) ? dim : Dim::open();
   return type;
 }
@@ -122,11 +122,12 @@ OnnxGraph Emitter::emit_body(std::string name, const Function& body, const Value
   const size_t own = body.inputs().size() - captured.size();
   for (size_t i = 0; i < body.inputs().size(); ++i) {
     const Variable& input = body.inputs()[i];
-    if (i < own) graph.inputs.push_back({builder_.value(), unnamed(input.type())});
+    if (i < own) graph.inputs.push_back({builder_.value(), with_open_sizes(input.type())});
     inner.bind(input, i < own ? graph.inputs.back().value : captured[i - own]);
   }
   const ValueIds results = inner.emit(lowered({body.inputs(), body.outputs(), {}}).outputs);
-  for (const Variable& output : body.outputs()) graph.outputs.push_back({builder_.value(), unnamed(output.type())});
+  for (const Variable& output : body.outputs())
+    graph.outputs.push_back({builder_.value(), with_open_sizes(output.type())});
   return builder_.close(std::move(graph), results);
 }
 

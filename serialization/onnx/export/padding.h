@@ -34,7 +34,4 @@ class Padding {
   Variable sources_;  // int64 `dims`: the token at each place. The token count stands for zeros.
 };
 
-// The results of the `op::scan` `node` from ONNX's RNN, GRU or LSTM, if its step is one of those.
-std::optional<Variables> as_standard_cell(const Node& node, const Variables& inputs, const Padding& padding);
-
 }  // namespace weft::onnx_export
