@@ -100,8 +100,9 @@ int64_t from_end(int64_t index, size_t rank) { return -1 - static_cast<int64_t>(
 const Operator* find_operator(std::string_view name) {
   static const Operators all = [] {
     Operators table;
-    for (const auto family : {elementwise_operators, shape_operators, reducing_operators, loss_operators,
-                              window_operators, region_operators, stateful_operators, sequence_operators}) {
+    for (const auto family :
+         {elementwise_operators, shape_operators, reducing_operators, loss_operators, window_operators,
+          region_operators, crop_operators, stateful_operators, sequence_operators}) {
       std::ranges::move(family(), std::back_inserter(table));
     }
     return table;

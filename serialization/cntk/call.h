@@ -105,6 +105,7 @@ Operators reducing_operators();
 Operators loss_operators();
 Operators window_operators();
 Operators region_operators();
+Operators crop_operators();
 Operators stateful_operators();
 Operators sequence_operators();
 
