@@ -33,6 +33,15 @@ bool is_zip(std::string_view bytes);
 // The files of an archive in their order, unpacked into memory. They are stored or deflated.
 std::vector<ZipEntry> read_zip(const MappedFile& file);
 
+// A file to be archived, as the runs of bytes that make it up.
+struct ZipParts {
+  std::string name;
+  std::vector<std::string_view> parts;
+};
+
+// Stores them in their order, atomically. Errors name `path`.
+void write_zip(const std::vector<ZipParts>& entries, const std::filesystem::path& path);
+
 // As a model, a file of named arrays is a Function with no inputs whose outputs are its Parameters.
 Function function_of(const NamedTensors& tensors);
 
