@@ -84,11 +84,6 @@ Results aligned(Results operands, int64_t except) {
   return operands;
 }
 
-Variable unnamed(Variable x) {
-  while (x.node().is(op::identity)) x = Variable(x.node().inputs[0]);
-  return x;
-}
-
 Variable as_indices(const Variable& floats) {
   const Variable plain = unnamed(floats);
   const Node& node = plain.node();

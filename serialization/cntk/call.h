@@ -12,6 +12,7 @@
 
 #include "weft/graph/ops/sequences.h"
 #include "weft/serialization/cntk/network.h"
+#include "weft/serialization/lowering/matching.h"
 
 namespace weft::cntk {
 
@@ -42,9 +43,6 @@ using Results = std::vector<Samples>;
 // The operands at one rank and with the same rows or none, so that they broadcast. Free sizes are made to agree, but
 // for those of the axis `except`, which is negative.
 Results aligned(Results operands, int64_t except = 0);
-
-// `x` without the names that were put on it.
-Variable unnamed(Variable x);
 
 // CNTK holds indices as floats. This undoes the cast that made them, where there is one.
 Variable as_indices(const Variable& floats);

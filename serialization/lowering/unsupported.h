@@ -14,8 +14,9 @@ class Unsupported {
   // `what` is as in "Custom" or "LSTM (opset 14)". Each is listed once, with the first node that has it.
   void add(const std::string& what, std::string_view node);
 
-  bool empty() const { return uses_.empty(); }
-  // Fails if anything was added, as in: unsupported operators: Foo at "foo1" and 2 more; Bar at "bar".
+  // As in: unsupported operators: Foo at "foo1" and 2 more; Bar at "bar". Empty if nothing was added.
+  std::string message() const;
+  // Fails with that, if anything was added.
   void refuse() const;
 
  private:

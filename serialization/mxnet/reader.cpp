@@ -35,12 +35,7 @@ std::string unsupported_operators(const Checkpoint& checkpoint) {
     unsupported.add(settings.has("op_type") ? text("{} ({})", node.op, settings.string("op_type")) : node.op,
                     node.name);
   }
-  try {
-    unsupported.refuse();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return {};
+  return unsupported.message();
 }
 
 // The role of each variable that an operator reads as a weight or a statistic.

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "weft/graph/node.h"
-#include "weft/serialization/onnx/matching.h"
+#include "weft/serialization/lowering/matching.h"
 #include "weft/serialization/onnx/scope.h"
 
 namespace weft::onnx_import {

@@ -5,9 +5,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "weft/serialization/lowering/matching.h"
 #include "weft/serialization/onnx/call.h"
 #include "weft/serialization/onnx/free_batch.h"
-#include "weft/serialization/onnx/matching.h"
 #include "weft/serialization/onnx/sizes.h"
 #include "weft/serialization/onnx/stored.h"
 

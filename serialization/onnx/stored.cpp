@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "weft/serialization/lowering/matching.h"
 #include "weft/serialization/lowering/weights.h"
-#include "weft/serialization/onnx/matching.h"
 #include "weft/tensor/text.h"
 
 namespace weft::onnx_import {

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "weft/graph/passes/graph.h"
-#include "weft/serialization/onnx/matching.h"
+#include "weft/serialization/lowering/matching.h"
 
 namespace weft::onnx_export {
 

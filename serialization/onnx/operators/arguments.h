@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "weft/graph/ops/agreement.h"
 #include "weft/graph/ops/building.h"
@@ -50,6 +51,18 @@ inline int64_t positive(Call& call, std::string_view name, std::optional<int64_t
 
 // `axis` of `x`, counted from the front.
 inline int64_t axis_in(const Variable& x, int64_t axis) { return static_cast<int64_t>(normalize_axis(axis, x.rank())); }
+
+// For each of `rank` axes, whether it is among `axes`, which must be distinct.
+inline std::vector<bool> marked(const Axes& axes, size_t rank) {
+  std::vector<bool> marks(rank);
+  for (const int64_t axis : axes) {
+    if (marks[normalize_axis(axis, rank)]) fail("expected distinct axes, but got {}", axes);
+    marks[normalize_axis(axis, rank)] = true;
+  }
+  return marks;
+}
+
+inline void expect_distinct(const Axes& axes, size_t rank) { marked(axes, rank); }
 
 // The axes of `x` from `first` on.
 inline Axes axes_from(const Variable& x, int64_t first) {

@@ -3,15 +3,12 @@
 #include "weft/graph/ops/indexing.h"
 
 #include "weft/graph/leaves.h"
-#include "weft/graph/ops/agreement.h"
-#include "weft/graph/ops/building.h"
-#include "weft/graph/ops/checks.h"
 #include "weft/graph/ops/sorting.h"
 #include "weft/graph/ops/sources.h"
 #include "weft/graph/primitives.h"
 #include "weft/serialization/lowering/elementwise.h"
+#include "weft/serialization/onnx/operators/arguments.h"
 #include "weft/serialization/onnx/scope.h"
-#include "weft/serialization/onnx/table.h"
 
 namespace weft::onnx_import {
 namespace {
@@ -64,7 +61,7 @@ Variables lower_gather(Call& call) {
 Variables lower_gather_elements(Call& call) {
   Variable x = call.input(0);
   const Variable indices = call.input(1);
-  const auto axis = static_cast<int64_t>(normalize_axis(call.integer("axis", 0), x.rank()));
+  const int64_t axis = axis_in(x, call.integer("axis", 0));
   expect_rank(indices, x.rank(), "the indices");
   for (int64_t other = 0; other < std::ssize(indices.dims()); ++other) {
     const bool serves_each_sample = is_one(x.dim(other)) && call.scope().freed().in({indices.dim(other)});
@@ -77,7 +74,7 @@ Variables lower_gather_elements(Call& call) {
 Variable flat_positions(const Variable& indices, const Dims& dims) {
   Variable positions = full({i64, dims_between(indices.dims(), 0, indices.rank() - 1)}, 0);
   for (size_t i = 0; i < dims.size(); ++i) {
-    const Variable coordinate = wrapped(squeeze(slice(indices, -1, i, i + 1), -1), dims[i]);
+    const Variable coordinate = wrapped(picked(indices, -1, static_cast<int64_t>(i)), dims[i]);
     // With one coordinate, the reader of the positions checks it.
     positions =
         positions * size_value(dims[i]) + (dims.size() == 1 ? coordinate : checked_indices(coordinate, dims[i]));
@@ -108,11 +105,11 @@ Variables lower_gather_nd(Call& call) {
   const Dims batch = dims_between(x.dims(), 0, batch_axes);
   const Dims addressed = dims_between(x.dims(), batch_axes, whole);
   const Dims rest = dims_between(x.dims(), whole, x.rank());
-  const Dims picked = dims_between(indices.dims(), batch_axes, indices.rank() - 1);
-  indices = conformed(indices, joined(joined(batch, picked), {indices.dim(-1)}));
+  const Dims picks = dims_between(indices.dims(), batch_axes, indices.rank() - 1);
+  indices = conformed(indices, joined(joined(batch, picks), {indices.dim(-1)}));
   const Variable rows = reshape(x, {element_count(batch), element_count(addressed), element_count(rest)});
-  const Variable positions = reshape(flat_positions(indices, addressed), {element_count(batch), element_count(picked)});
-  return {reshape(apply(op::gather, {rows, positions}), joined(joined(batch, picked), rest))};
+  const Variable positions = reshape(flat_positions(indices, addressed), {element_count(batch), element_count(picks)});
+  return {reshape(apply(op::gather, {rows, positions}), joined(joined(batch, picks), rest))};
 }
 
 // Of each row and its updates. Integers round down.
@@ -151,7 +148,7 @@ Variables lower_scatter_elements(Call& call) {
   const Variable x = call.input(0);
   const Variable indices = call.input(1);
   const Variable updates = conformed(call.input(2), indices.dims());
-  const auto axis = static_cast<int64_t>(normalize_axis(call.integer("axis", 0), x.rank()));
+  const int64_t axis = axis_in(x, call.integer("axis", 0));
   expect_rank(indices, x.rank(), "the indices");
   Variable positions = full({i64, indices.dims()}, 0);
   for (int64_t i = 0; i < std::ssize(x.dims()); ++i) {
@@ -180,7 +177,7 @@ Variables lower_scatter_nd(Call& call) {
 
 Variables lower_tensor_scatter(Call& call) {
   const Variable cache = call.input(0);
-  const auto axis = static_cast<int64_t>(normalize_axis(call.integer("axis", -2), cache.rank()));
+  const int64_t axis = axis_in(cache, call.integer("axis", -2));
   if (axis == 0) fail("expected an axis after that of the batch");
   expect_rank(call.input(1), cache.rank(), "the update");
   Dims dims = cache.dims();

@@ -4,17 +4,14 @@
 #include <cmath>
 
 #include "weft/graph/leaves.h"
-#include "weft/graph/ops/agreement.h"
 #include "weft/graph/ops/bodies.h"
-#include "weft/graph/ops/building.h"
-#include "weft/graph/ops/checks.h"
 #include "weft/graph/ops/control.h"
 #include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/padded_scan.h"
 #include "weft/graph/ops/sources.h"
 #include "weft/graph/sparse_primitives.h"
+#include "weft/serialization/onnx/operators/arguments.h"
 #include "weft/serialization/onnx/scope.h"
-#include "weft/serialization/onnx/table.h"
 
 namespace weft::onnx_import {
 namespace {
@@ -109,7 +106,7 @@ class Loop {
 
   // Outputs need their room before the loop starts, so one that may end early first runs just to count its rounds.
   Variables looped() const {
-    if (!std::ranges::none_of(states_, [](const Item& state) { return std::holds_alternative<Variables>(state); })) {
+    if (std::ranges::any_of(states_, [](const Item& state) { return std::holds_alternative<Variables>(state); })) {
       fail("it carries a sequence, so its count of rounds must be known when the model is loaded");
     }
     const Variables initial = scope_.tensors(states_);
@@ -177,9 +174,8 @@ Variables lower_loop(Call& call) {
     const Items results = scope.run_subgraph(body, inputs);
     return round_of(scope, reshape_agreeing(scope.tensor(results[0]), {}), results, 1, current.size());
   };
-  const Variable limit = call.has_input(0) ? reshape_agreeing(call.input(0), {}) : Variable();
-  return give(
-      call, Loop(scope, limit, call.has_input(1) ? reshape_agreeing(call.input(1), {}) : truth(), states, step).run());
+  const Variable limit = optional_scalar(call, 0);
+  return give(call, Loop(scope, limit, call.has_input(1) ? scalar_input(call, 1) : truth(), states, step).run());
 }
 
 // Weft's scan is the fastest form and has a gradient, but takes only a body that treats each row of a batch on its own.
@@ -209,7 +205,7 @@ Variables scan_first_axis(Scope& scope, const GraphDef& body, const Variables& s
     const std::optional<Tensor> known = scope.sizes().known(index);
     const auto position = known ? static_cast<int64_t>(known->item()) : 0;
     for (const Variable& input : inputs) {
-      arguments.emplace_back(known ? squeeze(slice(input, 0, position, position + 1), 0) : gather(input, index));
+      arguments.emplace_back(known ? picked(input, 0, position) : gather(input, index));
     }
     return round_of(scope, truth(), scope.run_subgraph(body, arguments), 0, states.size());
   };
@@ -257,8 +253,7 @@ Variables lower_scan(Call& call) {
   std::vector<Variables> samples;
   for (int64_t sample = 0; sample < batch; ++sample) {
     Variables operands;
-    for (size_t i = 1; i < call.input_count(); ++i)
-      operands.push_back(squeeze(slice(call.input(i), 0, sample, sample + 1), 0));
+    for (size_t i = 1; i < call.input_count(); ++i) operands.push_back(picked(call.input(i), 0, sample));
     const Variables results = scan_one(call, operands);
     samples.resize(results.size());
     for (size_t i = 0; i < results.size(); ++i) samples[i].push_back(results[i]);

@@ -190,12 +190,9 @@ Method read_method(Call& call) {
 }
 
 Axes read_axes(Call& call, const Variable& x) {
-  Axes axes;
-  for (const int64_t stated : call.integers("axes")) {
-    const int64_t axis = axis_in(x, stated);
-    if (std::ranges::count(axes, axis) > 0) fail("expected distinct axes, but got {}", call.integers("axes"));
-    axes.push_back(axis);
-  }
+  Axes axes = call.integers("axes");
+  expect_distinct(axes, x.rank());
+  for (int64_t& axis : axes) axis = axis_in(x, axis);
   return axes.empty() ? first_axes(x.rank()) : axes;
 }
 

@@ -3,13 +3,10 @@
 #include <algorithm>
 
 #include "weft/graph/leaves.h"
-#include "weft/graph/ops/agreement.h"
-#include "weft/graph/ops/building.h"
-#include "weft/graph/ops/checks.h"
 #include "weft/graph/ops/reductions.h"
 #include "weft/graph/ops/sources.h"
+#include "weft/serialization/onnx/operators/arguments.h"
 #include "weft/serialization/onnx/scope.h"
-#include "weft/serialization/onnx/table.h"
 
 namespace weft::onnx_import {
 namespace {
@@ -82,15 +79,6 @@ Variables lower_flatten(Call& call) {
 Axes axes_of(Call& call) {
   if (call.opset() < 13) return call.integers("axes");
   return call.has_input(1) ? call.fixed_integers(1) : Axes();
-}
-
-std::vector<bool> marked(const Axes& axes, size_t rank) {
-  std::vector<bool> marks(rank);
-  for (const int64_t axis : axes) {
-    if (marks[normalize_axis(axis, rank)]) fail("expected distinct axes, but got {}", axes);
-    marks[normalize_axis(axis, rank)] = true;
-  }
-  return marks;
 }
 
 // A size of 1 in the run would have given another rank.

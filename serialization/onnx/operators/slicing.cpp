@@ -4,13 +4,10 @@
 #include <limits>
 
 #include "weft/graph/leaves.h"
-#include "weft/graph/ops/agreement.h"
-#include "weft/graph/ops/building.h"
-#include "weft/graph/ops/checks.h"
 #include "weft/graph/primitives.h"
 #include "weft/serialization/lowering/padding.h"
+#include "weft/serialization/onnx/operators/arguments.h"
 #include "weft/serialization/onnx/scope.h"
-#include "weft/serialization/onnx/table.h"
 
 namespace weft::onnx_import {
 namespace {
@@ -23,14 +20,6 @@ std::vector<Formula> positions_of(Call& call, std::string_view name, size_t inde
   if (call.opset() >= moved) return call.scope().sizes().signed_sizes(call.input(index));
   const std::vector<int64_t> numbers = call.integers(name);
   return {numbers.begin(), numbers.end()};
-}
-
-void expect_distinct(const Axes& axes, size_t rank) {
-  std::vector<bool> is_seen(rank);
-  for (const int64_t axis : axes) {
-    if (is_seen[normalize_axis(axis, rank)]) fail("expected distinct axes, but got {}", axes);
-    is_seen[normalize_axis(axis, rank)] = true;
-  }
 }
 
 // A negative position counts from the end.

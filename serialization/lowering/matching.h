@@ -1,6 +1,6 @@
 #pragma once
 
-// Internal: what both the importer and the exporter ask when they look for a pattern.
+// Internal: what the importers and the exporter ask when they look for a pattern.
 
 #include <algorithm>
 #include <initializer_list>
