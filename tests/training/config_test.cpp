@@ -12,11 +12,13 @@
 #include "weft/graph/ops/math.h"
 #include "weft/graph/ops/views.h"
 #include "weft/models/registry.h"
+#include "weft/runtime/executor.h"
 #include "weft/serialization/arrays/npy.h"
 #include "weft/tests/support/errors.h"
 #include "weft/tests/support/files.h"
 #include "weft/tests/support/tensors.h"
 #include "weft/training/config/labels_file.h"
+#include "weft/training/config/targets.h"
 #include "weft/training/runs/experiment.h"
 #include "weft/training/runs/model_size.h"
 #include "weft/training/runs/training_run.h"
@@ -208,6 +210,29 @@ TEST_F(Configs, AFileThatEndsInItsLossOrASoftmaxTrainsOnItsLogits) {
   arrays(Tensor::from<float>({1, 3}, {0, 0, 9}), counting(i64, {1}));
   Experiment experiment(read("data.train = 'x.npy'\nmodel.file = 'start.weft'"), ready_models());
   EXPECT_NEAR(experiment.trainer.step(experiment.train.reader.next().value()).item(), std::log(2 + std::exp(9)), 1e-5);
+}
+
+TEST_F(Configs, AFinalSoftmaxIsFoundBehindTransposesAndCasts) {
+  const Variable x = input("x", {f32, {"n", 3}});
+  const Variable logits = x * parameter("scale", Tensor::scalar(1.0F));
+  arrays(Tensor::from<float>({1, 3}, {0, 0, 9}), counting(i64, {1}));
+  for (const Variable& ending : {softmax(reshape(logits, {"n", 3, 1, 1}), 1), transpose(softmax(transpose(logits), 0)),
+                                 cast(softmax(cast(logits, f64)), f32)}) {
+    save(Function({x}, {ending}), folder / "start.weft");
+    Experiment experiment(read("data.train = 'x.npy'\nmodel.file = 'start.weft'"), ready_models());
+    EXPECT_NEAR(experiment.trainer.step(experiment.train.reader.next().value()).item(), std::log(2 + std::exp(9)),
+                1e-5);
+  }
+}
+
+TEST(Logits, ComeInTheOrderOfTheOutputAndOnlyFromASoftmaxOverItsLastAxis) {
+  const Variable logits = constant(Tensor::from<float>({2, 2}, {0, 1, 2, 3}));
+  EXPECT_THAT(values_of(evaluate(before_softmax(transpose(softmax(logits, 0))))), ElementsAre(0, 2, 1, 3));
+  EXPECT_THAT(values_of(evaluate(before_sigmoid(cast(transpose(sigmoid(logits)), f64)))), ElementsAre(0, 2, 1, 3));
+  for (const Variable& other :
+       {softmax(logits, 0), transpose(softmax(logits)), cast(cast(softmax(logits), i64), f32)}) {
+    EXPECT_TRUE(before_softmax(other) == other);
+  }
 }
 
 TEST_F(Configs, ClassWeightsAndSmoothingShapeTheTrainingLoss) {

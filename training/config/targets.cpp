@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "weft/graph/leaves.h"
 #include "weft/graph/ops/building.h"
@@ -9,6 +10,7 @@
 #include "weft/graph/ops/losses.h"
 #include "weft/graph/ops/sequence_losses.h"
 #include "weft/graph/primitives.h"
+#include "weft/graph/recomputation.h"
 #include "weft/tensor/text.h"
 #include "weft/training/metrics.h"
 #include "weft/training/readers/lines.h"
@@ -18,12 +20,54 @@ namespace {
 
 bool is_binary(const Loss& loss) { return loss.name == "binary_cross_entropy"; }
 
-Variable source_of(Variable x) {
-  while (x.node().is(op::identity) || x.node().is(op::custom_gradient) || x.node().is(op::reshape)) {
-    x = Variable(x.node().inputs[0]);
-  }
-  return x;
+// Whether the result holds the elements of the first input, perhaps in another shape, order or precision.
+bool keeps_elements(const Node& node) {
+  if (node.op->scalar == ScalarOp::cast) return is_floating(node.inputs[0].dtype()) && is_floating(node.types[0].dtype);
+  return node.is(op::identity) || node.is(op::custom_gradient) || node.is(op::recomputed) || node.is(op::reshape) ||
+         node.is(op::transpose);
 }
+
+Dim stride_of(const Dims& dims, size_t axis) { return element_count(dims_between(dims, axis + 1, dims.size())); }
+
+// The way from an output back to the node that computes its elements.
+class Ending {
+ public:
+  explicit Ending(const Variable& output) : output_(output), source_(&output.node()) {
+    for (; keeps_elements(*source_); source_ = &source_->inputs[0].node()) {
+      if (source_->is(op::transpose)) transposes_.push_back(source_);
+    }
+  }
+
+  const Node& source() const { return *source_; }
+
+  // Whether the last axis of the output is that of the source. Only a transpose changes the stride of an axis.
+  bool keeps_last_axis() const {
+    const Dim& size = output_.dim(-1);
+    Dim stride = 1;
+    for (const Node* node : transposes_) {
+      const Dims& dims = node->types[0].dims;
+      size_t axis = 0;
+      while (axis < dims.size() && (dims[axis] != size || stride_of(dims, axis) != stride)) ++axis;
+      if (axis == dims.size()) return false;
+      stride = stride_of(node->inputs[0].dims(), node->attributes.integers("permutation")[axis]);
+    }
+    return stride == 1 && source_->types[0].dims.back() == size;
+  }
+
+  // The output as it would be without the source, which is elementwise or a softmax.
+  Variable without_source() const {
+    Variable x = source_->inputs[0];
+    for (const Node* node : std::views::reverse(transposes_)) {
+      x = transpose(reshape(x, node->inputs[0].dims()), node->attributes.integers("permutation"));
+    }
+    return cast(reshape(x, output_.dims()), output_.dtype());
+  }
+
+ private:
+  Variable output_;
+  const Node* source_;
+  std::vector<const Node*> transposes_;  // The last one first.
+};
 
 // Drops or adds axes of size 1, as in [batch, 10, 1, 1].
 Variable with_rank(Variable x, size_t rank) {
@@ -44,13 +88,13 @@ std::optional<int64_t> top_count(std::string_view name) {
 }  // namespace
 
 Variable before_softmax(const Variable& output) {
-  const Variable x = source_of(output);
-  return x.node().is(op::softmax) && x.dim(-1) == output.dim(-1) ? reshape(x.node().inputs[0], output.dims()) : output;
+  const Ending ending(output);
+  return ending.source().is(op::softmax) && ending.keeps_last_axis() ? ending.without_source() : output;
 }
 
 Variable before_sigmoid(const Variable& output) {
-  const Variable x = source_of(output);
-  return x.node().op->scalar == ScalarOp::sigmoid ? reshape(x.node().inputs[0], output.dims()) : output;
+  const Ending ending(output);
+  return ending.source().op->scalar == ScalarOp::sigmoid ? ending.without_source() : output;
 }
 
 Comparison::Comparison(const Config& config, const Variable& output, const Target& target)
