@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
-#include <sstream>
 
 #include "weft/graph/leaves.h"
 #include "weft/tensor/text.h"
 #include "weft/training/config/data_format.h"
 #include "weft/training/config/table_encoder.h"
-#include "weft/training/readers/conll.h"
 #include "weft/training/readers/shuffling.h"
+#include "weft/training/readers/words.h"
 
 namespace weft {
 namespace {
@@ -24,24 +23,11 @@ constexpr int64_t prediction_batch = 1024;
 // In the order of Missing.
 const Names missing_names = {"error", "fill", "skip"};
 
-Strings strings_of(const Setting& setting) {
-  if (!setting) return {};
-  Strings strings;
-  for (const Setting& item : setting.is_list() ? setting.items() : std::vector{setting})
-    strings.push_back(item.string());
-  return strings;
-}
+Strings strings_of(const Setting& setting) { return setting ? setting.strings() : Strings(); }
 
 std::string saved_or_empty(const Metadata& metadata, std::string_view key) {
   const auto entry = metadata.find(key);
   return entry == metadata.end() ? "" : entry->second;
-}
-
-Strings lines_of(const std::string& saved) {
-  Strings lines;
-  std::istringstream stream(saved);
-  for (std::string line; std::getline(stream, line);) lines.push_back(line);
-  return lines;
 }
 
 std::optional<char> letter_of(const Setting& setting) {
@@ -243,7 +229,8 @@ Dataset open_csv(const DataRequest& request) {
   if (request.config.batch_tokens) {
     request.config.settings["train"]["batch_tokens"].reject("this key is for sequences, not for tables");
   }
-  Strings labels = data["label"] ? strings_of(data["label"]) : lines_of(saved_or_empty(request.saved, "csv.label"));
+  Strings labels =
+      data["label"] ? strings_of(data["label"]) : parts_of(saved_or_empty(request.saved, "csv.label"), '\n');
   const std::vector<Feature> saved = features_in(saved_or_empty(request.saved, "csv.features"));
   TableOptions options = {letter_of(data["delimiter"]), {}, optional_flag(data["header"]), labels};
   if (data["decimal"]) options.decimal_mark = data["decimal"].one_of({".", ","}) == 0 ? '.' : ',';

@@ -5,8 +5,8 @@
 
 #include "weft/tensor/text.h"
 #include "weft/training/config/sequence_data.h"
-#include "weft/training/readers/conll.h"
 #include "weft/training/readers/ctf.h"
+#include "weft/training/readers/words.h"
 
 namespace weft {
 namespace {

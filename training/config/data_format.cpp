@@ -1,10 +1,8 @@
 #include "weft/training/config/data_format.h"
 
-#include <sstream>
-
 #include "weft/tensor/text.h"
 #include "weft/training/config/registered.h"
-#include "weft/training/readers/lines.h"
+#include "weft/training/readers/words.h"
 
 namespace weft {
 namespace {
@@ -24,19 +22,11 @@ std::vector<std::string> label_names(const Metadata& metadata) {
   auto entry = metadata.find(labels_key);
   if (entry == metadata.end()) entry = metadata.find("tags");
   if (entry == metadata.end()) return {};
-  std::vector<std::string> names;
-  std::istringstream lines(entry->second);
-  for (std::string line; std::getline(lines, line);) names.push_back(line);
-  return names;
+  return parts_of(entry->second, '\n');
 }
 
 void set_label_names(Metadata& metadata, const std::vector<std::string>& names) {
-  std::string lines;
-  for (const std::string& name : names) {
-    if (name.find('\n') != std::string::npos) fail("the label {} has a line break", excerpt(name));
-    lines += name + '\n';
-  }
-  metadata[std::string(labels_key)] = lines;
+  metadata[std::string(labels_key)] = joined_lines(names, "the label");
 }
 
 Metadata without_labels(Metadata metadata) {

@@ -9,7 +9,7 @@
 #include "weft/tensor/text.h"
 #include "weft/training/config/data_format.h"
 #include "weft/training/config/table_columns.h"
-#include "weft/training/readers/conll.h"
+#include "weft/training/readers/words.h"
 
 namespace weft {
 namespace {

@@ -15,7 +15,7 @@
 #include "weft/training/images/decoding.h"
 #include "weft/training/images/image_set.h"
 #include "weft/training/images/record_file.h"
-#include "weft/training/readers/lines.h"
+#include "weft/training/readers/words.h"
 
 namespace weft {
 namespace {

@@ -10,6 +10,7 @@
 #include "weft/tensor/text.h"
 #include "weft/training/readers/conll.h"
 #include "weft/training/readers/ctf.h"
+#include "weft/training/readers/words.h"
 
 namespace weft {
 namespace {

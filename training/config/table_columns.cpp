@@ -5,11 +5,10 @@
 #include <cmath>
 #include <locale>
 #include <map>
-#include <sstream>
 #include <unordered_set>
 
 #include "weft/tensor/text.h"
-#include "weft/training/readers/conll.h"
+#include "weft/training/readers/words.h"
 
 namespace weft {
 namespace {
@@ -33,13 +32,6 @@ bool is_utf8(const std::string& bytes) {
   const auto* first = reinterpret_cast<const char8_t*>(bytes.data());
   std::mbstate_t state = {};
   return codec.length(state, first, first + bytes.size(), bytes.size()) == std::ssize(bytes);
-}
-
-std::vector<std::string> fields_of(const std::string& line) {
-  std::vector<std::string> fields;
-  std::istringstream stream(line);
-  for (std::string field; std::getline(stream, field, '\t');) fields.push_back(field);
-  return fields;
 }
 
 }  // namespace
@@ -138,9 +130,8 @@ std::string to_text(const std::vector<Feature>& features) {
 
 std::vector<Feature> features_in(std::string_view saved) {
   std::vector<Feature> features;
-  std::istringstream lines{std::string(saved)};
-  for (std::string line; std::getline(lines, line);) {
-    const std::vector<std::string> fields = fields_of(line);
+  for (const std::string& line : parts_of(saved, '\n')) {
+    const std::vector<std::string> fields = parts_of(line, '\t');
     if (fields.size() > 1 && fields[1] == "category") {
       features.push_back(
           {.name = fields[0], .is_categorical = true, .categories = Categories({fields.begin() + 2, fields.end()})});

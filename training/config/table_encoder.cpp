@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "weft/tensor/text.h"
+#include "weft/training/readers/words.h"
 
 namespace weft {
 namespace {

@@ -13,7 +13,7 @@
 #include "weft/graph/recomputation.h"
 #include "weft/tensor/text.h"
 #include "weft/training/metrics.h"
-#include "weft/training/readers/lines.h"
+#include "weft/training/readers/words.h"
 
 namespace weft {
 namespace {

@@ -12,6 +12,7 @@
 #include "weft/serialization/file_errors.h"
 #include "weft/training/images/checks.h"
 #include "weft/training/readers/lines.h"
+#include "weft/training/readers/words.h"
 
 namespace weft {
 namespace {

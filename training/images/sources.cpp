@@ -2,14 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <climits>
 #include <cmath>
 #include <fstream>
 #include <memory>
 #include <optional>
 #include <set>
-#include <sstream>
 #include <utility>
 
 #include "weft/serialization/file_errors.h"
@@ -18,6 +16,7 @@
 #include "weft/training/images/image_set.h"
 #include "weft/training/images/record_file.h"
 #include "weft/training/readers/lines.h"
+#include "weft/training/readers/words.h"
 
 namespace weft {
 namespace {
@@ -54,12 +53,6 @@ class LabelRows {
   std::vector<float> values_;
   std::vector<int64_t> counts_;
 };
-
-std::string lowered(std::string_view words) {
-  std::string result(words);
-  for (char& letter : result) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return result;
-}
 
 bool names_image(std::string_view name) {
   return std::ranges::count(extensions, lowered(name.substr(std::min(name.rfind('.'), name.size())))) > 0;
@@ -274,8 +267,8 @@ bool is_image_list(const fs::path& path) {
   start.resize(file.read(start.data(), std::ssize(start)).gcount());
   if (start.find('\0') != std::string::npos) return false;
   // A table or a text may mention images too, but then they do not lie beside it.
-  std::istringstream lines(start.substr(start.starts_with("\xEF\xBB\xBF") ? 3 : 0));
-  for (std::string line; std::getline(lines, line);) {
+  if (start.starts_with(byte_order_mark)) start.erase(0, byte_order_mark.size());
+  for (std::string& line : parts_of(start, '\n')) {
     std::ranges::replace(line, '\\', '/');
     const std::optional<ListEntry> entry = parse_entry(trimmed(line), false);
     std::error_code ignored;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "weft/tensor/text.h"
+#include "weft/training/readers/words.h"
 
 namespace weft {
 namespace {
@@ -150,37 +151,12 @@ struct SentenceParser {
   }
 };
 
-std::string joined_lines(const std::vector<std::string>& entries) {
-  std::string lines;
-  for (const std::string& entry : entries) {
-    if (entry.find('\n') != absent) fail("the vocabulary's entry {} has a line break", excerpt(entry));
-    lines += entry + '\n';
-  }
-  return lines;
-}
-
-std::vector<std::string> split_lines(std::string_view lines) {
-  std::vector<std::string> entries;
-  while (!lines.empty()) {
-    const std::string& entry = entries.emplace_back(lines.substr(0, lines.find('\n')));
-    lines.remove_prefix(std::min(entry.size() + 1, lines.size()));
-  }
-  return entries;
-}
-
 }  // namespace
 
-std::string lowered(std::string_view word) {
-  std::string result(word);
-  for (char& letter : result) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return result;
-}
-
 Metadata to_metadata(const Vocabulary& vocabulary) {
-  return {{"words", joined_lines(vocabulary.words)},
-          {"tags", joined_lines(vocabulary.tags)},
+  constexpr std::string_view role = "the vocabulary's entry";
+  return {{"words", joined_lines(vocabulary.words, role)},
+          {"tags", joined_lines(vocabulary.tags, role)},
           {"lowercase", text("{}", vocabulary.lowercase)}};
 }
 
@@ -190,7 +166,7 @@ Vocabulary vocabulary_in(const Metadata& metadata) {
     if (found == metadata.end()) fail("the model has no vocabulary: its metadata lacks \"{}\"", key);
     return found->second;
   };
-  return {split_lines(entry("words")), split_lines(entry("tags")), entry("lowercase") == "true"};
+  return {parts_of(entry("words"), '\n'), parts_of(entry("tags"), '\n'), entry("lowercase") == "true"};
 }
 
 Vocabulary conll_vocabulary(const std::filesystem::path& path, const VocabularyOptions& options) {

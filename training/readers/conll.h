@@ -14,7 +14,4 @@ Corpus conll_corpus(const std::filesystem::path& path, const Vocabulary& vocabul
 Corpus untagged_conll_corpus(const std::filesystem::path& path, const Vocabulary& vocabulary, int64_t window_bytes);
 Corpus sentence_corpus(const std::filesystem::path& path, const Vocabulary& vocabulary, int64_t window_bytes);
 
-// With A to Z lowered.
-std::string lowered(std::string_view word);
-
 }  // namespace weft

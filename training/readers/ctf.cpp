@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "weft/tensor/text.h"
+#include "weft/training/readers/words.h"
 
 namespace weft {
 namespace {

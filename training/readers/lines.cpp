@@ -1,20 +1,12 @@
 #include "weft/training/readers/lines.h"
 
-#include <algorithm>
 #include <cerrno>
 #include <utility>
 
 #include "weft/tensor/text.h"
+#include "weft/training/readers/words.h"
 
 namespace weft {
-namespace {
-
-constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-constexpr size_t longest_excerpt = 40;
-
-bool is_blank(char letter) { return letter == ' ' || letter == '\t' || letter == '\r'; }
-
-}  // namespace
 
 Lines::Lines(std::filesystem::path path, const LinePosition& start) : path_(std::move(path)), next_(start) {
   // A pipe could not be read again for the next epoch.
@@ -43,22 +35,5 @@ void Lines::advance() {
 }
 
 void Lines::reject_at(int64_t number, std::string_view cause) const { fail("{}:{}: {}", path_, number, cause); }
-
-std::string_view trimmed(std::string_view words) {
-  while (!words.empty() && is_blank(words.front())) words.remove_prefix(1);
-  while (!words.empty() && is_blank(words.back())) words.remove_suffix(1);
-  return words;
-}
-
-std::string_view take_word(std::string_view& words) {
-  words = trimmed(words);
-  const std::string_view word(words.begin(), std::ranges::find_if(words, is_blank));
-  words = trimmed(words.substr(word.size()));
-  return word;
-}
-
-std::string excerpt(std::string_view words) {
-  return text("{:?}{}", words.substr(0, longest_excerpt), words.size() > longest_excerpt ? "..." : "");
-}
 
 }  // namespace weft

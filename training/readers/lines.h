@@ -2,11 +2,9 @@
 
 // Internal: the lines of a text file.
 
-#include <charconv>
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -40,21 +38,5 @@ class Lines {
   LinePosition next_;
   bool at_end_ = false;
 };
-
-std::string_view trimmed(std::string_view words);
-
-// Removes the first word and the blanks around it from `words`, and gives it.
-std::string_view take_word(std::string_view& words);
-
-// The start of `words` in quotes, safe to print.
-std::string excerpt(std::string_view words);
-
-// Nothing unless the whole of `word` is a Number.
-template <class Number>
-std::optional<Number> parse_number(std::string_view word) {
-  Number number{};
-  const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
-  return error == std::errc() && end == word.end() ? std::optional(number) : std::nullopt;
-}
 
 }  // namespace weft

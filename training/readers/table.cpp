@@ -9,14 +9,13 @@
 
 #include "weft/tensor/text.h"
 #include "weft/training/config/setting_tree.h"
-#include "weft/training/readers/conll.h"
+#include "weft/training/readers/words.h"
 
 namespace weft {
 namespace {
 
 using Cells = std::vector<std::string>;
 
-constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 constexpr std::string_view no_break_space = "\xC2\xA0";
 constexpr std::string_view minus_sign = "\xE2\x88\x92";
 // Commas come last, since they are the likeliest to be inside the cells of another kind.
