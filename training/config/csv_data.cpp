@@ -8,6 +8,7 @@
 #include "weft/tensor/text.h"
 #include "weft/training/config/data_format.h"
 #include "weft/training/config/table_encoder.h"
+#include "weft/training/readers/format_signs.h"
 #include "weft/training/readers/shuffling.h"
 #include "weft/training/readers/words.h"
 
@@ -276,7 +277,7 @@ Reader open_csv_inputs(const std::filesystem::path& path, const Model& model) {
 }
 
 bool is_table(const std::filesystem::path& path) {
-  const std::string extension = lowered(path.extension().string());
+  const std::string extension = extension_of(path);
   return extension == ".csv" || extension == ".tsv" || looks_like_table(path);
 }
 

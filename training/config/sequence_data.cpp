@@ -10,25 +10,24 @@
 #include "weft/tensor/text.h"
 #include "weft/training/readers/conll.h"
 #include "weft/training/readers/ctf.h"
-#include "weft/training/readers/words.h"
+#include "weft/training/readers/format_signs.h"
 
 namespace weft {
 namespace {
 
 // Reads little, since the file may be binary.
 std::string first_words(const std::filesystem::path& path) {
-  std::string start(256, ' ');
-  if (is_regular_file(path)) std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  const std::string start = first_bytes(path, 256);
   return start.substr(std::min(start.find_first_not_of("\xEF\xBB\xBF \t\r\n"), start.size()));
 }
 
 bool is_ctf(const std::filesystem::path& path) {
-  const std::string extension = lowered(path.extension().string());
+  const std::string extension = extension_of(path);
   return extension == ".ctf" || (!extension.starts_with(".conll") && looks_like_ctf(first_words(path)));
 }
 
 bool is_conll(const std::filesystem::path& path) {
-  return lowered(path.extension().string()).starts_with(".conll") || first_words(path).starts_with("-DOCSTART-");
+  return extension_of(path).starts_with(".conll") || first_words(path).starts_with("-DOCSTART-");
 }
 
 std::vector<Setting> other_files(const DataRequest& request, bool (*recognizes)(const std::filesystem::path&)) {

@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <fstream>
 #include <system_error>
 
 #include "weft/serialization/file_errors.h"
 #include "weft/training/images/checks.h"
+#include "weft/training/readers/format_signs.h"
 #include "weft/training/readers/lines.h"
 #include "weft/training/readers/words.h"
 
@@ -140,10 +140,6 @@ LabelledRecord unpack_record(std::string_view record) {
   return {std::move(labels), header.id, record};
 }
 
-bool is_record_file(const std::filesystem::path& path) {
-  std::string start(magic.size(), '\0');
-  return is_regular_file(path) && std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)) &&
-         start == magic;
-}
+bool is_record_file(const std::filesystem::path& path) { return first_bytes(path, magic.size()) == magic; }
 
 }  // namespace weft

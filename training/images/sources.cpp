@@ -15,6 +15,7 @@
 #include "weft/training/images/checks.h"
 #include "weft/training/images/image_set.h"
 #include "weft/training/images/record_file.h"
+#include "weft/training/readers/format_signs.h"
 #include "weft/training/readers/lines.h"
 #include "weft/training/readers/words.h"
 
@@ -110,7 +111,7 @@ std::pair<std::vector<std::string>, int64_t> images_under(const fs::path& root, 
     } else if (names_image(entry->path().filename().string()) && !entry->is_directory()) {
       files.push_back(entry->path().lexically_relative(root).string());
     } else {
-      foreign += std::ranges::count(others, lowered(entry->path().extension().string()));
+      foreign += std::ranges::count(others, extension_of(entry->path()));
     }
   }
   std::ranges::sort(files);
@@ -183,7 +184,7 @@ std::vector<ListEntry> read_entries(const fs::path& path) {
   bool is_first = true;
   for (Lines lines(path); !lines.at_end(); lines.advance()) {
     if (is_blank(lines.line()) || lines.line().starts_with("# ")) continue;
-    std::optional<ListEntry> entry = parse_entry(lines.line(), lowered(path.extension().string()) == ".lst");
+    std::optional<ListEntry> entry = parse_entry(lines.line(), extension_of(path) == ".lst");
     if (std::exchange(is_first, false) && !entry) continue;
     if (!entry || entry->labels.empty()) {
       lines.reject(text("expected a .jpg or .png file and its label, but got {}", excerpt(lines.line())));
@@ -262,9 +263,7 @@ ImageSet image_list(const fs::path& path, const fs::path& root, bool allow_outsi
 
 bool is_image_list(const fs::path& path) {
   if (!is_regular_file(path)) return false;
-  std::string start(4096, '\0');
-  std::ifstream file(path, std::ios::binary);
-  start.resize(file.read(start.data(), std::ssize(start)).gcount());
+  std::string start = first_bytes(path, 4096);
   if (start.find('\0') != std::string::npos) return false;
   // A table or a text may mention images too, but then they do not lie beside it.
   if (start.starts_with(byte_order_mark)) start.erase(0, byte_order_mark.size());
@@ -274,7 +273,7 @@ bool is_image_list(const fs::path& path) {
     std::error_code ignored;
     if (entry && exists(path.parent_path() / entry->file, ignored)) return true;
   }
-  return lowered(path.extension().string()) == ".lst";
+  return extension_of(path) == ".lst";
 }
 
 ImageSet image_records(const fs::path& path) {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "weft/tensor/text.h"
+#include "weft/training/readers/format_signs.h"
 #include "weft/training/readers/words.h"
 
 namespace weft {
@@ -46,7 +47,7 @@ class Dialect {
     while (!lines.at_end() && (is_break(lines.line()) || lines.line().starts_with('#'))) lines.advance();
     if (lines.at_end()) fail("{} holds no samples", path);
     const Cells cells = cells_of(lines.line(), lines.line().find('\t') != absent);
-    is_universal_ = lowered(path.extension().string()) == ".conllu" ||
+    is_universal_ = extension_of(path) == ".conllu" ||
                     (std::ssize(cells) == universal_columns && (cells[0] == "1" || is_extra_id(cells[0])));
     by_tabs_ = is_universal_ || lines.line().find('\t') != absent;
     count_ = is_universal_ ? universal_columns : std::ssize(cells);
