@@ -5,6 +5,7 @@
 #include <utility>
 #include <variant>
 
+#include "weft/graph/ops/bodies.h"
 #include "weft/graph/ops/checks.h"
 #include "weft/graph/ops/sources.h"
 
@@ -19,9 +20,7 @@ Types infer_custom(const Node& node) {
       fail("expected plain attributes, but \"{}\" is a graph", name);
     }
   }
-  Types inputs;
-  for (const Variable& input : node.inputs) inputs.push_back(input.type());
-  Types outputs = node.op->custom->types(inputs, node.attributes);
+  Types outputs = node.op->custom->types(types_of(node.inputs), node.attributes);
   if (outputs.empty()) fail("expected its type rule to give at least one type, but got none");
   return outputs;
 }

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "weft/graph/leaves.h"
+#include "weft/graph/ops/bodies.h"
 #include "weft/graph/primitives.h"
 #include "weft/graph/slot.h"
 #include "weft/graph/traversal.h"
@@ -23,11 +24,6 @@ Variables leaves_of(const Variables& roots, const Op& op) {
 
 bool holds(const Variables& variables, const Variable& variable) {
   return std::ranges::find(variables, variable) != variables.end();
-}
-
-Variables joined(Variables first, const Variables& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
 }
 
 // A lazy value stays lazy: the same initializer and seed give the copy the same numbers.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <numeric>
 #include <span>
 #include <thread>
 #include <utility>
@@ -13,6 +12,7 @@
 #include "weft/training/images/checks.h"
 #include "weft/training/images/decoding.h"
 #include "weft/training/images/image_set.h"
+#include "weft/training/readers/shuffling.h"
 
 namespace weft {
 namespace {
@@ -46,11 +46,7 @@ std::vector<DamagedImage> for_each_image(const ImageSet& images, std::span<const
   return damaged;
 }
 
-std::vector<int64_t> all_indices(const ImageSet& images) {
-  std::vector<int64_t> indices(images.size());
-  std::iota(indices.begin(), indices.end(), 0);
-  return indices;
-}
+std::vector<int64_t> all_indices(const ImageSet& images) { return reading_order(images.size(), std::nullopt); }
 
 // A reader of the labels and the images' numbers decides the batches, and this puts pixels in place of the numbers.
 class ImageSource final : public BatchSource {
