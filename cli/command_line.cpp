@@ -3,11 +3,14 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <exception>
+#include <limits>
 #include <map>
 #include <new>
+#include <optional>
 
 #include "weft/cli/commands.h"
 #include "weft/cli/console.h"
+#include "weft/runtime/loop_limit.h"
 #include "weft/tensor/device.h"
 #include "weft/tensor/text.h"
 #include "weft/tensor/version.h"
@@ -54,6 +57,9 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? 0 : wrong_usage;
     }
+    std::optional<LoopLimit> limit;
+    if (options_.max_turns > 0)
+      limit.emplace(options_.max_turns, "if the model is sound, --max-turns 0 lifts this limit");
     verbs_.at(app_.get_subcommands().front())(options_, *(options_.json ? json_printer() : text_printer()));
     return 0;
   }
@@ -78,6 +84,12 @@ class CommandLine {
   void add_precision(CLI::App& app) {
     app.add_option("--precision", options_.precision, "Of the operands of matmuls and convolutions")
         ->check(CLI::IsMember({"float32", "bfloat16", "float16"}));
+  }
+
+  void add_loop_limit(CLI::App& app) {
+    app.add_option("--max-turns", options_.max_turns, "Of a loop in the model; 0 for no limit")
+        ->capture_default_str()
+        ->check(CLI::Range(int64_t{0}, std::numeric_limits<int64_t>::max(), "NONNEGATIVE"));
   }
 
   void add_overrides(CLI::App& app) {
@@ -119,11 +131,13 @@ class CommandLine {
     training.add_flag("--resume", options_.resume, "Go on from the newest checkpoint");
     add_overrides(training);
     add_precision(training);
+    add_loop_limit(training);
 
     CLI::App& scoring = add_verb("eval", "Score the trained model of a config on data.test", eval);
     scoring.add_option("CONFIG", options_.file, "A TOML file")->required();
     add_overrides(scoring);
     add_precision(scoring);
+    add_loop_limit(scoring);
 
     CLI::App& timing = add_verb("bench", "Time a training step of a config, or a run of a model", bench);
     timing.add_option("FILE", options_.file, "A config, whose name ends in .toml, or a model")->required();
@@ -135,6 +149,7 @@ class CommandLine {
         ->check(CLI::Range(0.0, 3600.0));
     add_overrides(timing);
     add_precision(timing);
+    add_loop_limit(timing);
     add_inputs(timing);
   }
 
@@ -143,6 +158,7 @@ class CommandLine {
     running.add_option("MODEL", options_.file, "A model file")->required();
     add_inputs(running);
     add_precision(running);
+    add_loop_limit(running);
     running.add_option("--output", options_.outputs, "Where to write outputs; without it, they are printed")
         ->type_name("[NAME=]FILE.npy");
 

@@ -2,6 +2,7 @@
 
 // Internal: the verbs of the command.
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,7 @@ struct Options {
   std::string device = "auto";
   std::string precision;  // Empty for the config's, or else float32.
   int threads = 0;
+  int64_t max_turns = 1'000'000;  // 0 for no limit.
   bool json = false;
   std::vector<std::string> overrides;
   bool resume = false;

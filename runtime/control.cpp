@@ -5,6 +5,7 @@
 
 #include "weft/graph/control_primitives.h"
 #include "weft/graph/leaves.h"
+#include "weft/runtime/loop_limit.h"
 #include "weft/tensor/text.h"
 
 namespace weft {
@@ -110,7 +111,11 @@ void run_while(const ControlCall& call) {
 
   Addresses inputs(results.begin() + 1, results.end());
   inputs.insert(inputs.end(), given.begin() + static_cast<ptrdiff_t>(results.size()), given.end());
-  while (holds(results[0], call.queue)) call.bodies[1].run(bindings, inputs, results.first(1));
+  const LoopLimit::Counter counter(*call.step.step->node);
+  while (holds(results[0], call.queue)) {
+    counter.count_turn();
+    call.bodies[1].run(bindings, inputs, results.first(1));
+  }
 }
 
 }  // namespace

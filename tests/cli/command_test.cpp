@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -207,6 +208,31 @@ TEST_F(Command, RunNamesWhatIsWrong) {
   EXPECT_THAT(weft({"run", "pair.weft", "--input", "a=a.npy", "a=b.npy"}), fails_with(1, "given twice"));
   EXPECT_THAT(weft({"run", "pair.weft", "--input", "a.npy", "doubles.npy"}), fails_with(1, "float64"));
   EXPECT_THAT(weft({"run", "a.npy"}), fails_with(1, "a.npy"));
+}
+
+TEST_F(Command, EndsALoopAfterSoManyTurnsUnlessTheLimitIsLifted) {
+  const Variable end = input("end", {f32, {}});
+  const auto counted = [&](const Variable& start, const std::function<Variable(const Variable&)>& next) {
+    return while_loop(
+        {start}, [&](const Variables& now) { return now[0] < end; },
+        [&](const Variables& now) { return Variables{next(now[0])}; })[0];
+  };
+  const auto add_one = [](const Variable& count) { return count + 1; };
+  const Variable zero = scalar(0, f32);
+  save(Function({end}, {counted(zero, add_one), counted(zero + 1, add_one)}), folder / "two.weft");
+  save(Function({end}, {counted(zero, [&](const Variable& count) { return counted(count, add_one); })}),
+       folder / "nested.weft");
+  const auto run = [&](const std::string& model, double count, Words words = {}) {
+    save_npy(Tensor::full(f32, {}, count), folder / "end.npy");
+    words.insert(words.begin(), {"run", model, "--input", "end.npy", "--device=cpu", "--json"});
+    return weft(words);
+  };
+  EXPECT_THAT(run("two.weft", HUGE_VAL), fails_with(1, "has not ended after 1000000 turns"));
+  EXPECT_EQ(run("two.weft", 1'000'001, {"--max-turns=0"}).result()["outputs"][0]["values"][0], 1'000'001);
+  EXPECT_EQ(run("two.weft", 5, {"--max-turns=5"}).result()["outputs"][1]["values"][0], 5);
+  EXPECT_THAT(run("two.weft", 6, {"--max-turns=5"}), fails_with(1, "--max-turns 0 lifts this limit"));
+  EXPECT_THAT(run("nested.weft", 5, {"--max-turns=5"}), fails_with(1, "after 5 turns"));
+  EXPECT_THAT(run("two.weft", 5, {"--max-turns=-1"}), fails_with(2, "--max-turns"));
 }
 
 TEST_F(Command, BenchTimesPassesAndWritesNothing) {
