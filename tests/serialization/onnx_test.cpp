@@ -305,6 +305,7 @@ TEST_F(Onnx, ExternalDataComesOnlyFromInsideTheFolder) {
        {outside / "w.bin", ".." / outside.path().filename() / "w.bin", std::filesystem::path("link.bin")}) {
     EXPECT_ERROR(open_with(location, "4"), "not a file inside the model's folder");
   }
+  EXPECT_ERROR(open_with("missing/../link.bin", "4"), "No such file");
   EXPECT_ERROR(open_with("data/w.bin", "8"), "cut short");
   EXPECT_ERROR(open_with("data/w.bin", "-4"), "is not a count of bytes");
   EXPECT_ERROR(open_with("missing.bin", "0"), "missing.bin");
