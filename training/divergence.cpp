@@ -1,6 +1,8 @@
 #include "weft/training/divergence.h"
 
 #include <algorithm>
+#include <optional>
+#include <string>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -16,9 +18,9 @@ namespace {
 enum class Health : uint8_t { finite, infinite, nan };
 using HealthMap = std::unordered_map<Variable, Health>;
 
-// Of each floating-point variable on the way to `loss` that is not finite.
-HealthMap examine(const Variable& loss, const Batch& batch, const ExecutorOptions& options, DType precision,
-                  uint64_t run) {
+// Of each floating-point variable on the way to `loss` that is not finite. Nothing if the run fails.
+std::optional<HealthMap> examine(const Variable& loss, const Batch& batch, const TrainerOptions& options, Device device,
+                                 int64_t step) try {
   Variables examined;
   Graph graph;
   for (const auto& node : sorted_nodes({loss})) {
@@ -29,8 +31,8 @@ HealthMap examine(const Variable& loss, const Batch& batch, const ExecutorOption
       graph.outputs.push_back(sum(cast(logical_not(is_finite(value)), f32)));
     }
   }
-  BatchProgram program(graph, Mode::training, Device::cpu(), options, precision);
-  program.executor().set_run_count(run);
+  BatchProgram program(graph, Mode::training, device, options.executor, options.precision);
+  program.executor().set_run_count(step - 1);
   const Values counts = program.run(batch);
   HealthMap health;
   for (size_t i = 0; i < examined.size(); ++i) {
@@ -38,6 +40,8 @@ HealthMap examine(const Variable& loss, const Batch& batch, const ExecutorOption
     health[examined[i]] = counts[2 * i].data().item() > 0 ? Health::nan : Health::infinite;
   }
   return health;
+} catch (const Error&) {
+  return std::nullopt;
 }
 
 // Follows the earliest input of that health for as long as there is one.
@@ -86,22 +90,20 @@ Variable finite_guard(const Variable& loss) {
   return checked_indices(cast(logical_not(is_finite(loss)), i64), 1);
 }
 
-std::optional<Divergence> find_divergence(const Variable& loss, const Batch& batch, const ExecutorOptions& options,
-                                          DType precision, uint64_t run) {
-  HealthMap health;
-  try {
-    health = examine(loss, batch, options, precision, run);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-  if (!health.contains(loss)) return std::nullopt;
+void throw_if_diverges(const Variable& loss, const Batch& batch, const TrainerOptions& options, int64_t step) {
+  // The step's own device rounds and overflows as the step did, but may have no room for a second Program.
+  std::optional<HealthMap> found = examine(loss, batch, options, options.device, step);
+  if (!found && !options.device.is_cpu()) found = examine(loss, batch, options, Device::cpu(), step);
+  if (!found || !found->contains(loss)) return;
+  const HealthMap& health = *found;
   const Variable first_nan = source_of(loss, Health::nan, health);
   Variable source = source_of(first_nan, Health::infinite, health);
   // An infinity that the model spells out, as in a mask, is not the fault.
   const bool is_spelled_out = source.kind() == Variable::Kind::constant ||
                               (source.kind() == Variable::Kind::output && source.node().inputs.empty());
   if (is_spelled_out) source = first_nan;
-  return Divergence{health.at(loss) == Health::nan, cause_at(source, loss, health.at(source))};
+  fail("the loss became {} at step {}: {}", health.at(loss) == Health::nan ? "NaN" : "infinite", step,
+       cause_at(source, loss, health.at(source)));
 }
 
 }  // namespace weft

@@ -134,7 +134,13 @@ class NcclExchange final : public Exchange {
     communicator_->join();
   }
 
-  void check() override { communicator_->wait(); }
+  void check() override {
+    try {
+      communicator_->wait();
+    } catch (const Error& error) {
+      throw BrokenExchange(error.what());
+    }
+  }
 
  private:
   std::unique_ptr<Communicator> communicator_;
@@ -170,6 +176,13 @@ std::unique_ptr<Exchange> make_exchange(const Team& team, Device device) {
   }
   if (problem.empty()) return std::make_unique<NcclExchange>(std::move(communicator));
   return std::make_unique<MpiExchange>(team, "summing gradients through host memory, which is slower: " + problem);
+}
+
+void throw_first_error(const Team& team, const std::optional<std::string>& own) {
+  if (!team.any(own.has_value())) return;
+  int first = 0;
+  while (!team.any(own && team.rank() == first)) ++first;
+  fail("{} (in the process of rank {})", team.broadcast(own.value_or(""), first), first);
 }
 
 }  // namespace weft

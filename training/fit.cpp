@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "weft/tensor/text.h"
+#include "weft/training/brake.h"
+#include "weft/training/exchange.h"
 #include "weft/training/runs/fitting.h"
 #include "weft/training/runs/run_files.h"
 
@@ -84,6 +86,7 @@ class Fitting : RunState {
 
  private:
   std::string from_leader(const std::string& bytes) const { return team_ ? team_->broadcast(bytes) : bytes; }
+  bool in_any_process(bool holds) const { return team_ ? team_->any(holds) : holds; }
 
   // The first of equals.
   size_t best() const {
@@ -116,24 +119,49 @@ class Fitting : RunState {
       trainer.set_rate(rate * factor_for_this_batch());
       trainer.step(batch);
       if (callbacks.on_step) callbacks.on_step(trainer);
-      if (files_) files_->step_done();
-      if (leads_ && callbacks.on_progress && since_progress.seconds() >= callbacks.seconds_between_progress) {
+      const RunFiles::Due due = files_ ? files_->due() : RunFiles::Due();
+      const bool shows_progress =
+          leads_ && callbacks.on_progress && since_progress.seconds() >= callbacks.seconds_between_progress;
+      const bool is_asked_to_stop = callbacks.should_interrupt && callbacks.should_interrupt();
+      const bool looks = in_any_process(due.log_point || due.checkpoint || shows_progress || is_asked_to_stop);
+      if (looks) check_steps(position);
+      if (files_) files_->step_done(due);
+      if (shows_progress) {
         callbacks.on_progress(progress(stretch));
         since_progress = {};
       }
-      if (!is_interrupted()) continue;
+      if (!looks || !in_any_process(is_asked_to_stop)) continue;
       if (files_) files_->interrupt();
       return false;
     }
     trainer.apply_accumulated();
+    check_steps(position);
     end_epoch(stretch, position);
     return true;
   }
 
-  bool is_interrupted() const {
-    if (!options.callbacks.should_interrupt) return false;
-    const bool is_asked = options.callbacks.should_interrupt();
-    return team_ ? team_->any(is_asked) : is_asked;
+  // A GPU tells of a bad step only when it is waited for, and of a bad index only in the process that met it. So all
+  // wait here before rank 0 reads or writes what the steps gave.
+  void check_steps(const ReaderPosition& after_last_batch) {
+    std::optional<int64_t> braked_step;
+    std::optional<std::string> fault;
+    try {
+      trainer.scores();
+    } catch (const Braked& braked) {
+      braked_step = braked.step();
+    } catch (const BrokenExchange&) {
+      throw;
+    } catch (const Error& error) {
+      if (team_ == nullptr) throw;
+      fault = error.what();
+    }
+    if (team_ != nullptr) throw_first_error(*team_, fault);
+    if (!braked_step) return;
+    // Given that step's batch again, the trainer throws an error that names the node.
+    const int64_t batch = after_last_batch.batch - (trainer.step_count() - *braked_step) - 1;
+    reader.seek({.epoch = after_last_batch.epoch, .batch = std::max<int64_t>(batch, 0)});
+    if (const std::optional<Batch> again = reader.next()) trainer.step(*again);
+    throw Braked(*braked_step);
   }
 
   double factor_for_this_batch() const {

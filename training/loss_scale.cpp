@@ -6,11 +6,9 @@
 #include "weft/graph/gradients.h"
 #include "weft/graph/leaves.h"
 #include "weft/graph/ops/building.h"
-#include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/reductions.h"
 #include "weft/graph/ops/sources.h"
 #include "weft/graph/passes/specialize.h"
-#include "weft/graph/sparse_primitives.h"
 #include "weft/training/state.h"
 #include "weft/training/used_rows.h"
 
@@ -24,11 +22,6 @@ constexpr double least_scale = 0x1p-24;
 constexpr double greatest_scale = 0x1p40;
 constexpr double updates_before_growth = 2000;
 
-// Whether it writes only some rows, and must go on touching no others.
-bool is_lazy(const Update& update) {
-  return update.next.node().is(op::put_rows) && update.next.node().inputs[0] == update.state;
-}
-
 Variable all_finite(const std::vector<Update>& updates, const Variables& parameters, const Variables& gradients) {
   std::unordered_set<Variable> lazy;
   for (const Update& update : updates) {
@@ -40,13 +33,6 @@ Variable all_finite(const std::vector<Update>& updates, const Variables& paramet
     faults = faults + sum(cast(logical_not(is_finite(rows ? rows->gradient : gradients[i])), f32));
   }
   return equal(faults, 0);
-}
-
-Variable next_if(const Variable& condition, const Update& update) {
-  if (!is_lazy(update)) return where(condition, update.next, update.state);
-  const Variable& indices = update.next.node().inputs[1];
-  const Variable& rows = update.next.node().inputs[2];
-  return apply(op::put_rows, {update.state, indices, where(condition, rows, gather(update.state, indices))});
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
 #include "weft/training/shared_step.h"
 
 #include <algorithm>
+#include <optional>
 #include <span>
+#include <string>
 #include <unordered_set>
 
 #include "weft/graph/leaves.h"
@@ -93,7 +95,8 @@ SharedStep::SharedStep(const StepGraphs& graphs, const TrainerOptions& options, 
       device_(options.device),
       fraction_(input(std::string(share_key), {f64, {}})),
       buckets_(graphs.batch.outputs, contributions(graphs, fraction_), fraction_),
-      applier_(applying(graphs, buckets_.unpacked, options.accumulate == 1), Mode::training, device_, options.executor),
+      applier_(graphs.braked(applying(graphs, buckets_.unpacked, options.accumulate == 1)), Mode::training, device_,
+               options.executor),
       exchange_(std::move(exchange)) {
   for (const Variable& bucket : buckets_.inputs) {
     sums_.push_back(Tensor::empty(bucket.dtype(), {bucket.dim(0).value()}, device_));
@@ -121,7 +124,7 @@ void SharedStep::sum_shares(const Batch& batch, const std::function<void(const B
   } catch (const Error& thrown) {
     if (!error) error = thrown.what();
   }
-  throw_first_error(error);
+  throw_first_error(team_, error);
 }
 
 void SharedStep::apply_sums(uint64_t run_count) {
@@ -139,15 +142,6 @@ void SharedStep::fill(size_t number, const std::byte* values) {
   }
   is_filled_[number] = true;
   while (started_ < buckets_.early && is_filled_[started_]) exchange_->start(sums_[started_++]);
-}
-
-void SharedStep::throw_first_error(const std::optional<std::string>& own) const {
-  const std::span failures(failures_.data<float>(), failures_.size());
-  std::ranges::fill(failures, 0);
-  failures[team_.rank()] = own ? 1 : 0;
-  team_.sum(failures_);
-  const auto first = static_cast<int>(std::ranges::find(failures, 1) - failures.begin());
-  if (first < team_.size()) fail("{} (in the process of rank {})", team_.broadcast(own.value_or(""), first), first);
 }
 
 }  // namespace weft

@@ -4,8 +4,6 @@
 
 #include <functional>
 #include <memory>
-#include <optional>
-#include <string>
 #include <vector>
 
 #include "weft/training/batch_program.h"
@@ -35,7 +33,6 @@ class SharedStep {
 
  private:
   void fill(size_t number, const std::byte* values);
-  void throw_first_error(const std::optional<std::string>& own) const;
 
   const Team& team_;
   Device device_;
@@ -46,8 +43,7 @@ class SharedStep {
   Batch sums_by_name_;
   std::vector<bool> is_filled_;
   size_t started_ = 0;
-  Tensor failures_ = Tensor::empty(f32, {team_.size()});  // 1 for each process whose step has failed.
-  std::unique_ptr<Exchange> exchange_;                    // Last, so that it stops before `sums_` are freed.
+  std::unique_ptr<Exchange> exchange_;  // Last, so that it stops before `sums_` are freed.
 };
 
 }  // namespace weft

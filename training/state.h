@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "weft/graph/variable.h"
+#include "weft/graph/function.h"
 #include "weft/serialization/model_file.h"
 
 namespace weft {
@@ -17,6 +17,11 @@ Variable zeroed_state(std::string name, Type type);
 // The same for one float64.
 Variable scalar_state(std::string name);
 void set_to_zero(const Variable& state);
+
+// Whether it writes only some rows, and must go on touching no others.
+bool is_lazy(const Update& update);
+// The update's next value where the scalar `condition` holds, and otherwise the state as it is.
+Variable next_if(const Variable& condition, const Update& update);
 
 // The count under `key` in the metadata of the checkpoint at `path`. Anything else there is an error.
 int64_t saved_count(const Metadata& metadata, std::string_view key, const std::filesystem::path& path);

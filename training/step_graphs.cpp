@@ -54,7 +54,11 @@ StepGraphs::StepGraphs(const Operand& loss, const Tally& tally, const Optimizer&
   const Operand objective(batch.outputs[0], loss.location());
   const Variable samples = batch.outputs[1];
   batch.outputs.pop_back();
-  if (options.device.is_cpu()) batch.outputs.push_back(finite_guard(objective));
+  if (options.device.is_cpu()) {
+    batch.outputs.push_back(finite_guard(objective));
+  } else {
+    brake.emplace(tally.total_loss());
+  }
   for (const Update& set : batch.updates) {
     if (std::ranges::count(tally.updates(), set.state, &Update::state) == 0) statistics.push_back(set.state);
   }

@@ -20,6 +20,8 @@ class Tally {
 
   // A float64 scalar: how many samples a batch has.
   const Variable& batch_samples() const { return batch_samples_; }
+  // The state that sums the losses of all samples.
+  const Variable& total_loss() const { return loss_; }
 
   // Waits for the device.
   Scores read() const;

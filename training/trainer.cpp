@@ -22,6 +22,7 @@ namespace {
 
 constexpr std::string_view steps_key = "trainer.steps";
 constexpr std::string_view pending_key = "trainer.pending";
+constexpr std::string_view likely_causes = "the learning rate may be too high, or the data may hold NaN or infinity";
 
 void check_same_state(const Variables& saved, const Variables& own, const std::filesystem::path& path) {
   const auto description_at = [](const Variables& state, size_t index) {
@@ -69,9 +70,10 @@ struct Trainer::Implementation {
         tally(loss, options.scores),
         graphs(loss, tally, optimizer, rate, options, options.accumulate > 1 || options.team != nullptr),
         shared(shared_step_for(graphs, given)),
-        program(shared ? shared->graph() : graphs.batch, Mode::training, options.device, options.executor,
-                options.precision) {
-    if (options.accumulate > 1) updater.emplace(*graphs.update, Mode::training, options.device, given.executor);
+        program(graphs.braked(shared ? shared->graph() : graphs.batch), Mode::training, options.device,
+                options.executor, options.precision) {
+    if (options.accumulate == 1) return;
+    updater.emplace(graphs.braked(*graphs.update), Mode::training, options.device, given.executor);
   }
 
   int64_t steps() { return static_cast<int64_t>(program.executor().run_count()); }
@@ -80,13 +82,16 @@ struct Trainer::Implementation {
     try {
       return program.run(batch).front().data();
     } catch (const Error&) {
-      if (!options.device.is_cpu()) throw;
-      const auto divergence =
-          find_divergence(graphs.batch.outputs.front(), batch, options.executor, options.precision, steps());
-      if (!divergence) throw;
-      fail("the loss became {} at step {}: {}", divergence->is_nan ? "NaN" : "infinite", steps() + 1,
-           divergence->cause);
+      if (!graphs.brake) throw_if_diverges(graphs.batch.outputs.front(), batch, options, steps() + 1);
+      throw;
     }
+  }
+
+  // The Brake has kept the state that the step began with.
+  [[noreturn]] void explain(int64_t step, const Batch& batch) {
+    const auto examine = [&](const Batch& own) { throw_if_diverges(graphs.batch.outputs.front(), own, options, step); };
+    shared ? shared->sum_shares(batch, examine) : examine(batch);
+    fail("the loss was not finite at step {}, but a second run of this batch names no node; {}", step, likely_causes);
   }
 
   Tensor run_share(const Batch& batch) {
@@ -127,7 +132,8 @@ struct Trainer::Implementation {
   std::unique_ptr<SharedStep> shared;
   BatchProgram program;
   std::optional<BatchProgram> updater;
-  int64_t pending = 0;  // The batches whose gradients wait for the updater.
+  int64_t pending = 0;                 // The batches whose gradients wait for the updater.
+  std::optional<int64_t> braked_step;  // Once `scores` has found it.
 };
 
 Trainer::Trainer(const Operand& loss, const Optimizer& optimizer, const TrainerOptions& options)
@@ -141,6 +147,7 @@ Trainer::~Trainer() = default;
 Tensor Trainer::step(const Batch& batch) {
   Implementation& self = *implementation_;
   if (!self.shared && batch.contains(share_key)) fail("the batch is one process's share, but the Trainer has no Team");
+  if (self.braked_step) self.explain(*self.braked_step, batch);
   Tensor loss = self.shared ? self.run_share(batch) : self.run(batch);
   if (self.updater && ++self.pending >= self.options.accumulate) apply_accumulated();
   return loss;
@@ -157,14 +164,14 @@ void Trainer::apply_accumulated() {
 int64_t Trainer::step_count() const { return implementation_->steps(); }
 
 Scores Trainer::scores() const {
-  if (implementation_->shared) implementation_->shared->exchange().check();
-  Scores scores = implementation_->tally.read();
+  Implementation& self = *implementation_;
+  if (self.shared) self.shared->exchange().check();
+  if (const int64_t discarded = self.graphs.brake ? self.graphs.brake->discarded_steps() : 0; discarded > 0) {
+    throw Braked(self.braked_step.emplace(self.steps() - discarded + 1));
+  }
+  Scores scores = self.tally.read();
   if (scores.samples > 0 && !std::isfinite(scores.loss)) {
-    fail(
-        "the loss became {} at or before step {}; the learning rate may be too high, or the data may hold NaN or "
-        "infinity{}",
-        std::isnan(scores.loss) ? "NaN" : "infinite", step_count(),
-        implementation_->options.device.is_cpu() ? "" : "; resume on the CPU to have the first such node named");
+    fail("the mean loss up to step {} is {}; {}", step_count(), scores.loss, likely_causes);
   }
   return scores;
 }
@@ -221,6 +228,8 @@ Metadata Trainer::load_state(const std::filesystem::path& path) {
   for (size_t i = 0; i < own.size(); ++i) own[i].set_value(saved.function.outputs()[i].value());
   implementation_->host_rate.copy_from(implementation_->rate.value());
   implementation_->pending = pending;
+  if (implementation_->graphs.brake) implementation_->graphs.brake->release();
+  implementation_->braked_step.reset();
   executor().set_run_count(static_cast<uint64_t>(steps));
   for (const std::string_view key : {steps_key, pending_key}) saved.metadata.erase(std::string(key));
   return std::move(saved.metadata);

@@ -1,7 +1,11 @@
 // The ready models take the same steps on the GPU as on the CPU.
 
+#include <cmath>
+
 #include "weft/models/classifiers.h"
 #include "weft/tests/cuda/fixture.h"
+#include "weft/tests/support/errors.h"
+#include "weft/tests/support/files.h"
 #include "weft/tests/support/tensors.h"
 #include "weft/weft.h"
 
@@ -69,6 +73,75 @@ TEST_F(GpuTraining, Float16SkipsStepsUntilTheGradientFits) {
   }
   EXPECT_EQ(trainer.loss_scale(), 16384);
   EXPECT_EQ(trainer.scores().loss, (3 + 3 + 3 - 6) / 4.0);
+}
+
+// With a rate of 1, each update takes 1 / weight from the weight, whatever the batch. A negative x makes the loss NaN.
+struct Logarithm {
+  static Batch batch(double value) { return {{"x", Tensor::full(f64, {1}, value)}}; }
+
+  Variable x = input("x", {f64, {"batch"}});
+  Variable weight = parameter("weight", Tensor::scalar(2.0));
+  Variable loss = mean(log(weight * x));
+};
+
+TEST_F(GpuTraining, ALossThatIsNotFiniteStopsAllUpdatesAndItsBatchNamesTheNode) {
+  for (const int64_t accumulate : {1, 2}) {
+    const TemporaryFolder folder;
+    const Logarithm model;
+    Trainer trainer(model.loss, sgd({.rate = 1}), {.device = gpu, .accumulate = accumulate});
+    for (int64_t step = 0; step < accumulate; ++step) trainer.step(Logarithm::batch(1));
+    trainer.save_state(folder / "good.weft");
+    for (const double x : {-1, 1, 1, 1}) EXPECT_TRUE(std::isnan(trainer.step(Logarithm::batch(x)).item()));
+    EXPECT_EQ(model.weight.value().item(), 1.5);
+
+    const std::string at_step = "at step " + std::to_string(accumulate + 1);
+    EXPECT_ERROR(trainer.save_state(folder / "bad.weft"), "the loss was not finite " + at_step);
+    EXPECT_ERROR(trainer.step(Logarithm::batch(-1)),
+                 at_step + ": the first node to give NaN is log (training_test.cpp:");
+    EXPECT_ERROR(trainer.step(Logarithm::batch(1)), at_step + ", but a second run of this batch names no node");
+
+    trainer.load_state(folder / "good.weft");
+    for (int64_t step = 0; step < accumulate; ++step) trainer.step(Logarithm::batch(1));
+    EXPECT_DOUBLE_EQ(model.weight.value().item(), 1.5 - 1 / 1.5);
+    EXPECT_EQ(trainer.scores().samples, 2 * accumulate);
+  }
+}
+
+TEST_F(GpuTraining, FitNamesTheNodeOfAnEarlierStepAndKeepsTheLastGoodCheckpoint) {
+  for (const int64_t every_steps : {3, 4}) {  // The step comes to light at a checkpoint, or at the epoch's end.
+    const TemporaryFolder folder;
+    const Logarithm model;
+    Trainer trainer(model.loss, sgd({.rate = 0.01}), {.device = gpu});
+    Reader reader =
+        array_reader({{"x", Tensor::from<double>({7}, {1, 1, 1, 1, -1, 0, 1})}}, {.batch_size = 1, .shuffle = false});
+    EXPECT_ERROR(fit({Function({model.x}, {model.loss}), {}}, trainer, reader,
+                     {.folder = folder.path(), .checkpoints = {.every_steps = every_steps}}),
+                 "the loss became NaN at step 5: the first node to give NaN is log (training_test.cpp:");
+    const std::vector<std::filesystem::path> saved(std::filesystem::directory_iterator(folder / "checkpoints"), {});
+    ASSERT_EQ(saved.size(), 1U);
+    trainer.load_state(saved.front());
+    EXPECT_EQ(trainer.step_count(), every_steps);
+  }
+}
+
+TEST_F(OnDouble, TrainingStepsDoNotWait) {
+  const Logarithm model;
+  Trainer trainer(model.loss, sgd({.rate = 0.01}), {.device = gpu});
+  const Batch batch = {{"x", Tensor::full(f64, {1}, 1, gpu)}};
+  for (int step = 0; step < 3; ++step) trainer.step(batch);
+  const int64_t waits = double_counters()->host_waits;
+  for (int step = 0; step < steps; ++step) trainer.step(batch);
+  EXPECT_EQ(double_counters()->host_waits, waits);
+}
+
+TEST_F(GpuTraining, ABadIndexInAnEpochsLastStepsLeavesNoCheckpoint) {
+  const TemporaryFolder folder;
+  const Variable rows = input("rows", {i64, {"batch"}});
+  const Variable loss = mean(gather(parameter("table", Tensor::full(f64, {3}, 1)), rows));
+  Trainer trainer(loss, sgd(), {.device = gpu});
+  Reader reader = array_reader({{"rows", Tensor::from<int64_t>({3}, {0, 3, 1})}}, {.batch_size = 1});
+  EXPECT_ERROR(fit({Function({rows}, {loss}), {}}, trainer, reader, {.folder = folder.path()}), "index 3 is outside");
+  EXPECT_FALSE(exists(folder / "checkpoints"));
 }
 
 }  // namespace

@@ -37,12 +37,17 @@ void RunFiles::start_epoch() {
   since_point_ = {};
 }
 
-void RunFiles::step_done() {
+RunFiles::Due RunFiles::due() const {
   const int64_t step = run_.trainer.step_count();
   const CheckpointOptions& checkpoints = run_.options.checkpoints;
-  if (is_due(step, run_.options.log_every_steps)) log_point();
   const bool is_late = checkpoints.every_seconds > 0 && since_checkpoint_.seconds() >= checkpoints.every_seconds;
-  if (is_late || is_due(step, checkpoints.every_steps)) checkpoint();
+  return {.log_point = is_due(step, run_.options.log_every_steps),
+          .checkpoint = is_late || is_due(step, checkpoints.every_steps)};
+}
+
+void RunFiles::step_done(Due due) {
+  if (due.log_point) log_point();
+  if (due.checkpoint) checkpoint();
   if (since_report_.seconds() >= seconds_between_reports) report();
 }
 

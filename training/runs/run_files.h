@@ -31,6 +31,12 @@ struct RunState {
 
 class RunFiles {
  public:
+  // What is to be written after a step.
+  struct Due {
+    bool log_point = false;
+    bool checkpoint = false;
+  };
+
   explicit RunFiles(const RunState& run) : run_(run), folder_(run.options.folder) {}
 
   // The checkpoint to resume from. If there is none, an earlier run's files are moved aside.
@@ -39,7 +45,8 @@ class RunFiles {
   // After any resume.
   void start();
   void start_epoch();
-  void step_done();
+  Due due() const;
+  void step_done(Due due);
   void epoch_done(bool is_new_best);
   void checkpoint();
   void interrupt();
