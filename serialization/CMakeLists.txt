@@ -7,8 +7,8 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
 weft_add_layer(serialization FOLDERS arrays cntk lowering mxnet mxnet/operators onnx onnx/export onnx/operators weft
-               LINK dlpack::dlpack libzip::zip nlohmann_json::nlohmann_json ONNX::onnx ONNX::onnx_proto
-                    protobuf::libprotobuf ${XXHASH_LIBRARY})
+               LINK dlpack::dlpack libzip::zip nlohmann_json::nlohmann_json ONNX::onnx_proto protobuf::libprotobuf
+                    ${XXHASH_LIBRARY})
 
 set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
 file(MAKE_DIRECTORY "${generated}")

@@ -140,7 +140,7 @@ class Assembler {
       const size_t recent = accumulates_ ? add_register(dtype) : source;
       program_.reductions.push_back({recent, accumulates_ ? add_register(dtype) : source, output,
                                      identity_of(*reduction, dtype), loop_for(*reduction, dtype, dtype),
- stored != dtype ? loop_for(ScalarOp::cast, dtype, stored) : nullptr});
+                                     stored != dtype ? loop_for(ScalarOp::cast, dtype, stored) : nullptr});
       if (accumulates_) add_binary(*reduction, dtype, recent, recent, source);
       return;
     }

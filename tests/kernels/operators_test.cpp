@@ -87,8 +87,8 @@ TEST(CpuTiles, FoldAndRepeatShortAxes) {
 
 // The sums of these whole numbers are exact in float32, and then rounded once.
 TEST(CpuTiles, ReduceSixteenBitFloatsInOneKernel) {
-  const std::vector<std::pair<Shape, Axes>> patterns = {
-      {{2501, 2}, {1}}, {{3, 1500, 3}, {1}}, {{9, 7, 131}, {1}}, {{130, 211}, {0}}, {{90'001}, {0}}, {{7, 1}, {1}}};
+  const std::vector<std::pair<Shape, Axes>> patterns = {{{2501, 2}, {1}},  {{3, 1500, 3}, {1}}, {{9, 7, 131}, {1}},
+                                                        {{130, 211}, {0}}, {{90'001}, {0}},     {{7, 1}, {1}}};
   for (const DType dtype : {bf16, f16}) {
     for (const auto& [shape, axes] : patterns) {
       const Variable x = input("x", {dtype, Dims(shape.begin(), shape.end())});

@@ -42,8 +42,8 @@ TEST(CpuQuota, ComesFromVersion1Too) {
 
 // A container sees its own group as the top, whatever name the host has for it.
 TEST(CpuQuota, HoldsInAContainer) {
-  EXPECT_EQ(quota_with("1:cpu:/docker/4f2a\n", {{"cpu/cpu.cfs_quota_us", "200000"}, {"cpu/cpu.cfs_period_us", "100000"}}),
-            2);
+  EXPECT_EQ(
+      quota_with("1:cpu:/docker/4f2a\n", {{"cpu/cpu.cfs_quota_us", "200000"}, {"cpu/cpu.cfs_period_us", "100000"}}), 2);
 }
 
 TEST(CpuQuota, IsInfiniteIfNoneIsSet) { EXPECT_TRUE(std::isinf(quota_with("0::/\n", {{"cpu.max", "max 100000\n"}}))); }

@@ -67,6 +67,7 @@ DEVICE void run(const Parameters& p) {
     totals.for_each(share);
   }
   if (!is_live || member != 0) return;
-  totals.for_each(
-      [&]<class Each>(Each& total, int) { store<Access::strided, Each::operand>(p.operands, origin, total.rounded()); });
+  totals.for_each([&]<class Each>(Each& total, int) {
+    store<Access::strided, Each::operand>(p.operands, origin, total.rounded());
+  });
 }
