@@ -239,9 +239,14 @@ Figures figures_of(const Scores& scores, const std::string& prefix) {
 FitResult fit(const Model& model, Trainer& trainer, Reader& reader, const FitOptions& options,
               const RunDescription& description) {
   const double first_rate = trainer.rate();
-  FitResult result = Fitting({model, trainer, reader, options, description}).run();
-  trainer.set_rate(first_rate);
-  return result;
+  try {
+    FitResult result = Fitting({model, trainer, reader, options, description}).run();
+    trainer.set_rate(first_rate);
+    return result;
+  } catch (...) {
+    trainer.set_rate(first_rate);  // Or another call would schedule a rate that is scheduled already.
+    throw;
+  }
 }
 
 FitResult fit(const Model& model, Trainer& trainer, Reader& reader, const FitOptions& options) {

@@ -191,6 +191,15 @@ TEST(Fit, StopsEarlyWithTheBestModelAcrossAnInterruption) {
   EXPECT_EQ(load(folder / "model.weft").output().value().item(), -3);
 }
 
+TEST(Fit, GivesTheTrainerItsRateBackAfterAnError) {
+  const Line line;
+  Trainer trainer(line.loss, sgd({.rate = 1}));
+  Reader reader = array_reader({{"x", Tensor::full(f64, {2}, 1)}}, {.batch_size = 1});
+  const FitOptions options = {.warm_up_steps = 10, .evaluate = []() -> Figures { throw Error("no data to score"); }};
+  EXPECT_ERROR(fit({Function({}, {line.weight}), {}}, trainer, reader, options), "no data to score");
+  EXPECT_EQ(trainer.rate(), 1);
+}
+
 TEST(Metrics, MatchScikitLearnAtAnyBatchSize) {
   const Variable x = input("x", {f32, {"batch", 4}});
   const Variable y = input("y", {i64, {"batch"}});
