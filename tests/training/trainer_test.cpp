@@ -200,6 +200,13 @@ TEST(Fit, GivesTheTrainerItsRateBackAfterAnError) {
   EXPECT_EQ(trainer.rate(), 1);
 }
 
+TEST(Fit, RefusesAFigureUnderTheNameOfACounter) {
+  for (const std::string name : {"epoch", "steps"}) {
+    const FitOptions options = {.evaluate = [&] { return Figures{{name, 0.5}}; }};
+    EXPECT_ERROR(Descent().run(options), "a figure cannot be named \"" + name);
+  }
+}
+
 TEST(Metrics, MatchScikitLearnAtAnyBatchSize) {
   const Variable x = input("x", {f32, {"batch", 4}});
   const Variable y = input("y", {i64, {"batch"}});

@@ -43,7 +43,10 @@ double take(Figures& entries, std::string_view key) {
 
 std::string to_json_line(const EpochReport& report) {
   Json object = {{"epoch", report.epoch}, {"steps", report.steps}};
-  for (const auto& [name, value] : report.figures) object[name] = value;
+  for (const auto& [name, value] : report.figures) {
+    if (name == "epoch" || name == "steps") fail("a figure cannot be named \"{}\", which the log has already", name);
+    object[name] = value;
+  }
   object["rate"] = report.rate;
   object["samples_per_second"] = report.samples_per_second;
   object["seconds"] = report.seconds;

@@ -22,6 +22,7 @@ struct StepPoint {
 };
 
 // A line of JSON with its line end. Numbers come back from it exactly, and those that are not finite as NaN.
+// A figure named "epoch" or "steps" is an error.
 std::string to_json_line(const EpochReport& report);
 std::string to_json_line(const StepPoint& point);
 // Up to the first line that is not one of these.
