@@ -126,24 +126,31 @@ class NcclExchange final : public Exchange {
   explicit NcclExchange(std::unique_ptr<Communicator> communicator) : communicator_(std::move(communicator)) {}
 
   void start(const Tensor& numbers) override {
-    communicator_->start_sum(numbers.address(), numbers.dtype(), numbers.size());
+    or_break([&] { communicator_->start_sum(numbers.address(), numbers.dtype(), numbers.size()); });
   }
 
   void finish(std::span<const Tensor> last) override {
     for (const Tensor& numbers : last) start(numbers);
-    communicator_->join();
+    or_break([&] { communicator_->join(); });
   }
 
   void check() override {
-    try {
-      communicator_->wait();
-    } catch (const Error& error) {
-      throw BrokenExchange(error.what());
-    }
+    or_break([&] { communicator_->wait(); });
   }
 
  private:
+  template <class Call>
+  void or_break(const Call& call) {
+    try {
+      call();
+    } catch (const Error& error) {
+      if (cause_.empty()) cause_ = error.what();
+      throw BrokenExchange(cause_);
+    }
+  }
+
   std::unique_ptr<Communicator> communicator_;
+  std::string cause_;  // Of the first failure. Every later call fails too, and would hide it.
 };
 
 // Why `attempt` fails in this process or another; empty if it works in all.

@@ -121,6 +121,8 @@ void SharedStep::sum_shares(const Batch& batch, const std::function<void(const B
   }
   try {
     exchange_->finish(std::span(sums_).subspan(buckets_.early));
+  } catch (const BrokenExchange&) {
+    throw;
   } catch (const Error& thrown) {
     if (!error) error = thrown.what();
   }

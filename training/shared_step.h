@@ -24,7 +24,7 @@ class SharedStep {
   const Graph& graph() const { return buckets_.graph; }
 
   // Has `compute` run the first Program on this process's share, unless that is empty, and sums across the Team. An
-  // error in any process is thrown in all.
+  // error in any process is thrown in all, but a BrokenExchange only where it is met.
   void sum_shares(const Batch& batch, const std::function<void(const Batch& share)>& compute);
   // Runs the second, with that random counter.
   void apply_sums(uint64_t run_count);

@@ -413,6 +413,20 @@ TEST_F(InTeam, AStepThatFailsInOneProcessFailsInAllAndChangesNothing) {
   EXPECT_EQ(trainer.scores().samples, 3);
 }
 
+struct FailingExchange final : Exchange {
+  void start(const Tensor& /*numbers*/) override {}
+  void finish(std::span<const Tensor> /*last*/) override { throw BrokenExchange("a link is down"); }
+};
+
+TEST_F(InTeam, AProcessWhoseExchangeBreaksDoesNotWaitForTheOthers) {
+  const Line line;
+  const TrainerOptions options = {.team = &team()};
+  const StepGraphs graphs(line.loss, Tally(line.loss, {}), sgd(), scalar_state("rate"), options, true);
+  SharedStep step(graphs, options, std::make_unique<FailingExchange>());
+  // Errors that the processes have compared end with a rank.
+  EXPECT_EQ(error_of([&] { step.sum_shares(batch_of({1, 2, 3}), [](const Batch& /*share*/) {}); }), "a link is down");
+}
+
 // Holds the computing thread, outside MPI, until each sum that it starts has arrived. All processes must add the same.
 struct PatientExchange final : Exchange {
   explicit PatientExchange(const Team& team) : real(make_exchange(team, Device::cpu())), processes(team.size()) {}
