@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <optional>
 
@@ -6,6 +7,7 @@
 #include "weft/graph/leaves.h"
 #include "weft/graph/ops/reductions.h"
 #include "weft/training/batch_program.h"
+#include "weft/training/brake.h"
 #include "weft/training/config/optimization.h"
 #include "weft/training/config/setting_tree.h"
 #include "weft/training/config/targets.h"
@@ -84,6 +86,18 @@ Variable loss_of(const Function& model, const Setting& settings) {
   const Type classes = {i64, {output.dims().begin(), output.dims().end() - 1}};
   const Variable labels = input(std::string(label_name), config.loss.takes_classes ? classes : output.type());
   return mean(Comparison(config, output, {labels}).plain_losses());
+}
+
+// On a GPU, `step` alone never fails for a loss that is not finite.
+double checked_step(Trainer& trainer, const Batch& batch) {
+  const double loss = trainer.step(batch).item();
+  try {
+    if (!std::isfinite(loss)) trainer.scores();
+  } catch (const Braked&) {
+    trainer.step(batch);  // Throws an error that names the node.
+    throw;
+  }
+  return loss;
 }
 
 }  // namespace
@@ -166,7 +180,7 @@ WeftStatus weft_session_train_step(WeftSession* session, double* loss) {
     if (!required(session, "session")->trainer) throw WrongCall("call `weft_session_prepare_training` first");
     Batch batch;
     for (const Variable& input : session->training_inputs) batch[input.name()] = bound_value(*session, input);
-    const double value = session->trainer->step(batch).item();
+    const double value = checked_step(*session->trainer, batch);
     if (loss != nullptr) *loss = value;
   });
 }

@@ -8,6 +8,7 @@
 #include "weft/tests/support/files.h"
 #include "weft/tests/support/tensors.h"
 #include "weft/weft.h"
+#include "weft/weft_c.h"
 
 namespace weft::test {
 namespace {
@@ -122,6 +123,26 @@ TEST_F(GpuTraining, FitNamesTheNodeOfAnEarlierStepAndKeepsTheLastGoodCheckpoint)
     trainer.load_state(saved.front());
     EXPECT_EQ(trainer.step_count(), every_steps);
   }
+}
+
+TEST_F(GpuTraining, ALossThatIsNotFiniteFailsAStepOfTheCApi) {
+  const TemporaryFolder folder;
+  const Logarithm logarithm;
+  save(Function({logarithm.x}, {named(logarithm.loss, "loss")}), folder / "model.weft");
+  const char* setting = "loss_output=loss";
+  const double x = -1;
+  const int64_t count = 1;
+  const WeftArray array = {.dtype = WEFT_FLOAT64, .rank = 1, .shape = &count, .data = &x};
+  WeftModel* model = nullptr;
+  WeftSession* session = nullptr;
+  EXPECT_EQ(weft_model_load((folder / "model.weft").c_str(), &model), WEFT_OK);
+  EXPECT_EQ(weft_session_create(model, "cuda", 1, &session), WEFT_OK);
+  EXPECT_EQ(weft_session_prepare_training(session, &setting, 1), WEFT_OK);
+  EXPECT_EQ(weft_session_bind(session, "x", &array), WEFT_OK);
+  EXPECT_EQ(weft_session_train_step(session, nullptr), WEFT_FAILED);
+  EXPECT_THAT(weft_last_error(), testing::HasSubstr("NaN at step 1: the first node to give NaN is log"));
+  weft_session_free(session);
+  weft_model_free(model);
 }
 
 TEST_F(OnDouble, TrainingStepsDoNotWait) {
