@@ -57,8 +57,10 @@ Executor executor_for(const Function& model, const CompileOptions& compiling, co
 }
 
 void bench_config(const Options& options, Printer& printer) {
-  if (!options.inputs.empty() || !options.lengths.empty() || !options.shapes.empty() || !options.params.empty()) {
-    throw UsageError("--input is for a model, as are --lengths, --shape and --params, but a .toml file is a config");
+  if (!options.inputs.empty() || !options.lengths.empty() || !options.shapes.empty() || !options.params.empty() ||
+      !options.cuts.empty()) {
+    throw UsageError(
+        "--input is for a model, as are --lengths, --shape, --params and --cut, but a .toml file is a config");
   }
   printer.timed_training(benchmark_config(config_of(options), ready_models(), options.benchmark));
 }

@@ -10,6 +10,7 @@
 #include "weft/serialization/arrays/npy.h"
 #include "weft/tensor/text.h"
 #include "weft/training/fine_tuning.h"
+#include "weft/training/runs/predictions.h"
 
 namespace weft::cli {
 namespace {
@@ -53,7 +54,11 @@ Model model_of(const Options& options) {
     if (std::ranges::count(unshaped, input.name()) == 0) continue;
     print_note(text(R"(taking the input "{}" to be {}; --shape gives another shape)", input.name(), input.type()));
   }
-  if (!options.cuts.empty()) model.function = cut(model.function, options.cuts);
+  if (options.cuts.empty()) return model;
+  const Function part = cut(model.function, options.cuts);
+  // The loss says what the first output means. Another value would be taken for the scores of the labels.
+  if (part.outputs().front() != model.function.outputs().front()) model.metadata.erase(std::string(loss_key));
+  model.function = part;
   return model;
 }
 

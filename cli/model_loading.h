@@ -1,6 +1,6 @@
 #pragma once
 
-// Internal: the model that a file, --shape and --params describe.
+// Internal: the model that a file, --shape, --params and --cut describe.
 
 #include "weft/cli/commands.h"
 #include "weft/serialization/model_file.h"

@@ -316,6 +316,7 @@ TEST_F(Command, WrongUsageHasStatusTwo) {
                                     {"devices", "--device", "tpu"},
                                     {"devices", "--threads", "0"},
                                     {"train", "small.toml", "--set", "seed"},
+                                    {"bench", "small.toml", "--cut", "output"},
                                     {"bench", "small.toml", "--input", "a.npy"}};
   for (const Words& words : lines) EXPECT_THAT(weft(words), fails_with(2, "")) << testing::PrintToString(words);
   EXPECT_THAT(weft({"train", "--help"}).output, HasSubstr("--resume"));

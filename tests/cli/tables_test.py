@@ -61,6 +61,12 @@ class TableTest(unittest.TestCase):
             self.assertEqual(prediction["label"], "cat" if cat > dog else "dog")
             self.assertAlmostEqual(prediction["probability"], 1 / (1 + math.exp(-abs(cat - dog))), places=6)
 
+    def test_a_value_cut_from_inside_gets_no_labels(self) -> None:
+        self.train(CLEAN)
+        hidden = self.weft("run", "run/model.weft", "--input=data.csv", "--cut=3.weight")[0]
+        self.assertEqual(len(hidden["values"]), 4)
+        self.assertIn("label", self.weft("run", "run/model.weft", "--input=data.csv", "--cut=output")[0])
+
     def test_printed_labels_are_no_formulas_in_a_spreadsheet(self) -> None:
         rows = "a,=A1\nb,@SUM(A1)\nc,-LRB-\n"
         self.train("x,kind\n" + rows * 4, "model.hidden=[16]", "train.epochs=50", "optimizer.rate=0.05")
