@@ -40,6 +40,11 @@ if(WEFT_BUNDLE_LIBRARIES)
   install(CODE "if(POLICY CMP0207)\n  cmake_policy(SET CMP0207 NEW)\nendif()")
   install(RUNTIME_DEPENDENCY_SET weft_dependencies DESTINATION "${libraries}/weft"
           PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|util|resolv)\\.so")
+  cmake_path(GET WEFT_DEPENDENCY_FOLDER PARENT_PATH environment)
+  install(CODE "set(ENVIRONMENT [[${environment}]])
+                set(BUNDLED \"\${CMAKE_INSTALL_PREFIX}/${libraries}/weft\")
+                set(LICENSES \"\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_DATADIR}/doc/weft/third-party\")")
+  install(SCRIPT cmake/install_licenses.cmake)
 endif()
 
 set(package "${libraries}/cmake/Weft")

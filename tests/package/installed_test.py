@@ -49,6 +49,14 @@ class Package(unittest.TestCase):
         result = json.loads(self.call(command, "train", "wide.toml", "--device=cpu", "--json", env={}))
         self.assertGreater(result["test_accuracy"], 0.9)
 
+    def test_the_libraries_come_with_their_licences(self) -> None:
+        records = (Path(CMAKE).parents[1] / "conda-meta").glob("libexif-*.json")
+        if not any(Path(json.loads(record.read_text())["extracted_package_dir"]).is_dir() for record in records):
+            self.skipTest("the libraries are not in conda's cache")
+        texts = self.package / "share/doc/weft/third-party"
+        for pattern in ("libexif-*/COPYING", "cli11-*/LICENSE", "libstdcxx-*/COPYING3", "libstdcxx-*/*EXCEPTION"):
+            self.assertTrue(any(texts.glob(pattern)), pattern)
+
     def test_no_text_names_the_checkout_and_no_header_is_internal(self) -> None:
         for file in [*self.package.glob("**/*.cmake"), *self.package.glob("**/*.h")]:
             self.assertNotRegex(file.read_text(), f"{re.escape(str(ROOT))}|// Internal", file)
