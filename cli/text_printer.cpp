@@ -15,7 +15,8 @@ constexpr size_t longest_metadata = 80;
 std::string as_field(std::string name) {
   std::ranges::replace_if(name, [](unsigned char letter) { return letter < ' '; }, ' ');
   const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) || letter == '-' || letter == '.'; };
-  if (name.size() < 2 || name.find_first_of("=+-@\"") != 0) return name;
+  if (name.starts_with('"')) return "'" + name;  // It would open a quoted field, which runs on over tabs and lines.
+  if (name.size() < 2 || name.find_first_of("=+-@") != 0) return name;
   return name[0] == '=' || !std::all_of(name.begin() + 1, name.end(), is_plain) ? "'" + name : name;
 }
 

@@ -68,11 +68,11 @@ class TableTest(unittest.TestCase):
         self.assertIn("label", self.weft("run", "run/model.weft", "--input=data.csv", "--cut=output")[0])
 
     def test_printed_labels_are_no_formulas_in_a_spreadsheet(self) -> None:
-        rows = "a,=A1\nb,@SUM(A1)\nc,-LRB-\n"
+        rows = 'a,=A1\nb,@SUM(A1)\nc,-LRB-\nd,"""q"\n'
         self.train("x,kind\n" + rows * 4, "model.hidden=[16]", "train.epochs=50", "optimizer.rate=0.05")
         command = [COMMAND, "run", "run/model.weft", "--input=data.csv", "--device=cpu"]
         lines = subprocess.check_output(command, cwd=self.folder, text=True).splitlines()
-        self.assertEqual([line.split("\t")[2] for line in lines[:3]], ["'=A1", "'@SUM(A1)", "-LRB-"])
+        self.assertEqual([line.split("\t")[2] for line in lines[:4]], ["'=A1", "'@SUM(A1)", "-LRB-", "'\"q"])
 
     def test_statistics_come_from_the_rows_that_train(self) -> None:
         self.train("a,b,kind\n1,5,10\n3,5,9\n100,,9\n", "data.missing=skip")
