@@ -12,6 +12,7 @@
 #include "weft/graph/ops/sources.h"
 #include "weft/graph/primitives.h"
 #include "weft/graph/sparse_primitives.h"
+#include "weft/training/state.h"
 
 namespace weft {
 namespace {
@@ -110,8 +111,8 @@ Variables lazy_row_uses(const Optimizer& optimizer, const Variables& parameters,
   };
   if (!optimizer.updates || std::ranges::none_of(gradients, is_by_rows)) return uses;
   std::unordered_set<Variable> lazy;
-  for (const auto& [state, next] : optimizer.updates(parameters, gradients, rate)) {
-    if (next.node().is(op::put_rows)) lazy.insert(state);
+  for (const Update& update : optimizer.updates(parameters, gradients, rate)) {
+    if (is_lazy(update)) lazy.insert(update.state);
   }
   for (size_t i = 0; i < parameters.size(); ++i) {
     if (!lazy.contains(parameters[i])) continue;
