@@ -23,8 +23,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft" / "tidy"
 INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
-# Compiler warnings are left to the build.
 PRECOMPILED = "/cmake_pch.hxx"
+# Compiler warnings are left to the build.
 COMMAND = ["clang-tidy", "--quiet", "--extra-arg=-w"]
 
 
