@@ -6,6 +6,7 @@
 #include "weft/graph/control_primitives.h"
 #include "weft/graph/passes/region_builder.h"
 #include "weft/graph/primitives.h"
+#include "weft/graph/sequence_primitives.h"
 #include "weft/graph/sparse_primitives.h"
 
 namespace weft {
@@ -17,8 +18,10 @@ bool has_kernel(const std::shared_ptr<const Node>& node) {
 
 bool can_overwrite_input(const Node& node) { return node.is(op::fused) || node.is(op::put_rows); }
 
-// Only indices, lengths and conditions can be wrong in a way that shows in the run.
+// A user's kernel may throw for any reason. In Weft's own, only indices, lengths, conditions and the count that a sort
+// keeps can be wrong in a way that shows in the run.
 bool can_fail(const Node& node) {
+  if (node.op->custom != nullptr || node.is(op::argsort)) return true;
   return !node.is(op::fused) && !node.is(op::put_rows) &&
          std::ranges::any_of(node.inputs, [](const Variable& input) { return !is_floating(input.dtype()); });
 }

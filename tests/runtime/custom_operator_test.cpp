@@ -92,6 +92,14 @@ TEST(CustomOperator, FailuresNameItAndTheLine) {
   EXPECT_ERROR(register_operator({.name = "bare"}), "needs a name, a type rule and a kernel");
 }
 
+TEST(CustomOperator, LeavesParametersAloneWhenItFails) {
+  const Variable count = parameter("count", Tensor::scalar(5.0));
+  const Variable next = count + 1;
+  Executor executor(Program(Function({}, both({next, next}, {{"factor", -1.0}})), {.updates = {{count, next}}}));
+  EXPECT_ERROR(executor.run({}), "the factor is negative");
+  EXPECT_EQ(count.value().item(), 5);
+}
+
 TEST(CustomOperator, AMissingOrWrongGradientIsAnErrorAndNotZero) {
   const auto with_gradient = [](const char* name, decltype(OperatorDefinition::gradient) gradient) {
     OperatorDefinition definition = product_and_sum(name);

@@ -81,6 +81,18 @@ TEST(Executor, LeavesParametersAloneWhenARunFails) {
   EXPECT_NE(descent.state(), before);
 }
 
+// The reference kernel, which sorts the 16-bit floats, finds out only when it runs.
+TEST(Executor, LeavesParametersAloneWhenTooFewAreSorted) {
+  const Variable x = input("x", {f16, {"n"}});
+  const Variable count = parameter("count", Tensor::full(f16, {}, 5));
+  const Variable next = count + 1;
+  Executor executor(Program(Function({x}, {top_k(x * next, 3).indices}), {.updates = {{count, next}}}));
+  EXPECT_ERROR(executor.run({Tensor::zeros(f16, {2})}), "expected a count of 0 to 2");
+  EXPECT_EQ(count.value().item(), 5);
+  executor.run({Tensor::zeros(f16, {3})});
+  EXPECT_EQ(count.value().item(), 6);
+}
+
 TEST(Executor, DoesNotChangeAValueThatIsHeld) {
   const Variable count = parameter("count", floats({0}));
   Executor executor(Program(Function({}, {count}), {.updates = {{count, count + 1}}}));
