@@ -55,6 +55,8 @@ double flops_of(const Node& node, const Bindings& bindings) {
   auto convolution = [&](const Dims& y, const Dims& weight) { return 2 * count(y) * product_of(weight, bindings, 1); };
   auto window = [&] { return count(dims_of(Window::from(node.attributes).sizes)); };
 
+  // The attributes of a user's operator may have the names that are read below, with any meaning.
+  if (node.op->custom != nullptr) return 0;
   if (const std::optional<ScalarOp> scalar = node.op->scalar) return is_arithmetic(*scalar) ? count(output) : 0;
   if (node.attributes.has("multiply_adds")) return 2 * count(node.attributes.dims("multiply_adds"));
   if (node.is(op::matmul)) return 2 * count(output) * count({input(0).back()});

@@ -100,6 +100,16 @@ TEST(CustomOperator, LeavesParametersAloneWhenItFails) {
   EXPECT_EQ(count.value().item(), 5);
 }
 
+TEST(CustomOperator, IsProfiledWhateverItsAttributesAreCalled) {
+  const Variable x = input("x", {f64, {2}});
+  for (const char* name : {"causal", "multiply_adds"}) {
+    Executor executor(Program(Function({x}, both({x, x}, {{"factor", 1.0}, {name, int64_t{1}}}))));
+    executor.set_profiling(true);
+    executor.run({counting(f64, {2})});
+    EXPECT_EQ(executor.profile().at(0).flops, 0) << name;
+  }
+}
+
 TEST(CustomOperator, AMissingOrWrongGradientIsAnErrorAndNotZero) {
   const auto with_gradient = [](const char* name, decltype(OperatorDefinition::gradient) gradient) {
     OperatorDefinition definition = product_and_sum(name);
