@@ -166,11 +166,18 @@ Variables rewrite(const Variables& roots, const Rule& rule) { return rewrite(roo
 
 Variables substitute(const Variables& roots, const Replacements& replacements) {
   Bindings sizes;
+  const auto fits = [&](const Variable& old, const Variable& replacement) {
+    return old.dtype() == replacement.dtype() && sizes.match(old.dims(), replacement.dims());
+  };
+  // A size such as `n + 1` may come before the replacement that binds its symbols, so it gets a second try.
+  Replacements doubtful;
   for (const auto& [old, replacement] : replacements) {
-    if (old.dtype() != replacement.dtype() || !sizes.match(old.dims(), replacement.dims())) {
-      fail("{}: expected {} in its place, got {}", describe(old.node()),
-           Type{old.dtype(), sizes.substitute(old.dims())}, replacement.type());
-    }
+    if (!fits(old, replacement)) doubtful.emplace_back(old, replacement);
+  }
+  for (const auto& [old, replacement] : doubtful) {
+    if (fits(old, replacement)) continue;
+    fail("{}: expected {} in its place, got {}", describe(old.node()), Type{old.dtype(), sizes.substitute(old.dims())},
+         replacement.type());
   }
   return substitute(roots, {replacements.begin(), replacements.end()}, sizes);
 }

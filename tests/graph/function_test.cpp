@@ -89,6 +89,16 @@ TEST(Function, ComposesWithSharedParametersAndNewSizes) {
   EXPECT_ERROR(model.function(Variables{}), "expected 1 arguments");
 }
 
+TEST(Function, TakesAFormulaBeforeTheInputThatBindsIt) {
+  const Dim n = "n";
+  const Variable edges = input("edges", {f64, {n + 1}});
+  const Variable heights = input("heights", {f64, {n}});
+  const Function areas({edges, heights}, {(slice(edges, 0, 1, n + 1) - slice(edges, 0, 0, n)) * heights});
+  const Variable three = numbers({3}, {1, 4, 9});
+  EXPECT_THAT(computed(areas({three, numbers({2}, {10, 20})})[0]), is_near({30, 100}));
+  EXPECT_ERROR(areas({three, three}), "expected float64[4] in its place, got float64[3]");
+}
+
 TEST(Function, CarriesCustomGradientsToNewSizes) {
   const Variable x = input("x", {f64, {"batch"}});
   const Function function(
