@@ -11,7 +11,8 @@ namespace weft {
 namespace {
 
 bool same_offsets(const Tensor& a, const Tensor& b) {
-  return a.shape() == b.shape() && (a.address() == b.address() || a.to_vector<int64_t>() == b.to_vector<int64_t>());
+  const bool is_same_view = a.address() == b.address() && a.layout() == b.layout();
+  return is_same_view || a.to_vector<int64_t>() == b.to_vector<int64_t>();
 }
 
 const Tensor& tensor_for(const Variable& input, const Value& value, bool wants_sequence) {

@@ -93,6 +93,16 @@ TEST(Executor, LeavesParametersAloneWhenTooFewAreSorted) {
   EXPECT_EQ(count.value().item(), 6);
 }
 
+TEST(Executor, ComparesOffsetsThatStartAtOneAddress) {
+  const Variable a = input("a", sequence_of(f32));
+  const Variable b = input("b", sequence_of(f32));
+  const std::vector<int64_t> memory = {0, 1, 2, 2, 2};
+  const auto with_stride = [&](int64_t stride) {
+    return Value::packed(floats({1, 2}), Tensor::wrap(memory.data(), {i64, {3}, {stride}}, Device::cpu(), true));
+  };
+  EXPECT_ERROR(evaluate(Function({a, b}, {a + b}), {with_stride(1), with_stride(2)}), "differ in length");
+}
+
 TEST(Executor, DoesNotChangeAValueThatIsHeld) {
   const Variable count = parameter("count", floats({0}));
   Executor executor(Program(Function({}, {count}), {.updates = {{count, count + 1}}}));
