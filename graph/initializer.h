@@ -23,7 +23,7 @@ struct Initializer {
 };
 
 // Fans follow Weft's weight layouts: a matrix is [in, out], and a convolution's weight [out, in, window...]. Arguments
-// out of their range, and random numbers for a dtype of integers, are errors when the initializer runs.
+// out of their range are errors at once. Of the random ones only `uniform` gives integers: the others fail when run.
 namespace init {
 
 // The same number everywhere.

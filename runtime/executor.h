@@ -78,13 +78,16 @@ class Executor {
 
   // While it is on, each kernel is timed on its own. Turning it on clears the profile.
   void set_profiling(bool on);
+  // One entry for each step of the plan that has run since then.
   std::vector<KernelProfile> profile() const;
 
   // The runs so far. With the seed it is the whole random state, so a checkpoint saves and restores it.
   uint64_t run_count() const;
   void set_run_count(uint64_t count);
 
+  // The one that it was made with.
   const Program& program() const;
+  // The memory that it holds for intermediate values and scratch. It grows to what the largest run needs.
   size_t arena_bytes() const;
 
  private:

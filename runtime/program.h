@@ -37,8 +37,10 @@ class Program {
   // A Placeholder that is not an input, or a Parameter with a dimension still open, is an error.
   explicit Program(const Function& function, const CompileOptions& options = {});
 
+  // What it was compiled from, and for.
   const Function& function() const;
   Device device() const;
+  // For Weft's own use: the type is not in the installed headers.
   const Compiled& compiled() const { return *compiled_; }
 
  private:
