@@ -131,7 +131,8 @@ const MappedFile& DataFolder::file(const std::string& location) {
   if (location.empty() || location.find('\0') != std::string::npos || written.is_absolute() || !is_inside) {
     fail("its data is in \"{}\", which is not a file inside the model's folder", location);
   }
-  return files_.emplace(location, path).first->second;
+  // As it is written: behind a folder that is missing, `path` may still end in a link.
+  return files_.emplace(location, folder / written).first->second;
 }
 
 TensorDef lazy_tensor(TensorRecord record) {
