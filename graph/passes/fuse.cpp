@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "weft/graph/control_primitives.h"
+#include "weft/graph/passes/patterns.h"
 #include "weft/graph/passes/region_builder.h"
 #include "weft/graph/primitives.h"
 #include "weft/graph/recomputation.h"
@@ -22,6 +23,20 @@ const Dims& loop_dims(const Node& node) { return node.is(op::reduce) ? node.inpu
 bool can_share_loop(const Node& producer, const Node& consumer) {
   return producer.op->scalar && is_fusible(consumer) && !consumer.is(op::recall) &&
          loop_dims(producer) == loop_dims(consumer);
+}
+
+// A region reduces 16-bit floats in float32 by itself, and so saves the kernel that would round the result.
+Graph without_casts_around_reductions(const Graph& graph) {
+  const auto uses = count_uses(graph);
+  return rewrite(graph, [&](const auto& node, const Variables& inputs) -> std::optional<Variables> {
+    if (node->op->scalar != ScalarOp::cast || uses.at(node->inputs[0]) != 1) return std::nullopt;
+    const Node& reduction = inputs[0].node();
+    const DType dtype = node->types[0].dtype;
+    if (!reduction.is(op::reduce) || inputs[0].dtype() != arithmetic_type(dtype)) return std::nullopt;
+    const Node& widening = reduction.inputs[0].node();
+    if (widening.op->scalar != ScalarOp::cast || widening.inputs[0].dtype() != dtype) return std::nullopt;
+    return make_node(op::reduce, widening.inputs, reduction.attributes, reduction.name);
+  });
 }
 
 // Splits the nodes, known by their place in topological order, into groups with no cycle among them.
@@ -223,6 +238,9 @@ class Fusion {
 
 }  // namespace
 
-Graph fuse(const Graph& graph, size_t max_nodes) { return graph.with_roots(Fusion(graph, max_nodes).emit()); }
+Graph fuse(const Graph& graph, size_t max_nodes) {
+  const Graph narrowed = without_casts_around_reductions(graph);
+  return narrowed.with_roots(Fusion(narrowed, max_nodes).emit());
+}
 
 }  // namespace weft
