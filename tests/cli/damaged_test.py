@@ -169,8 +169,9 @@ class DamagedFiles(unittest.TestCase):
         self.damage([("tags.conll", ["train", "tagger.toml"]), ("tags.conll", predicting)])
 
     def test_recordio(self) -> None:
+        settings = 'data.size = 4\ntrain.loss = "squared_error"\n'  # Each image has two labels.
         with zipfile.ZipFile(TESTS / "training/images.zip") as archive:
-            records = self.training("set.rec", archive.read("set.rec"), MLP + "data.size = 4\n")
+            records = self.training("set.rec", archive.read("set.rec"), MLP + settings)
             self.damage([records, (self.write("set.idx", archive.read("set.idx")), records[1])])
 
     def test_csv(self) -> None:
