@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "weft/kernels/cpu/pair_packing.h"
 #include "weft/kernels/cpu/prefetch.h"
+#include "weft/kernels/cpu/transposing.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "weft/kernels/cpu/block_product.cpp"
@@ -37,7 +39,8 @@ struct Strip {
   std::array<const T*, max_strip_rows> a;
   ptrdiff_t a_step = 0;
   std::array<ptrdiff_t, max_sliding_rows> c;
-  const T* wanted = nullptr;  // A line from here on is fetched in each step.
+  const T* wanted = nullptr;  // What is fetched meanwhile,
+  ptrdiff_t wanted_step = 0;  // and how much of it in each step: at most a line.
 };
 
 // The epilogue of a tile whose last vector is not whole.
@@ -126,6 +129,7 @@ void multiply_tile(const BlockProduct<T>& product, const Strip<T>& strip, const 
   const ptrdiff_t a_step = strip.a_step;
   const ptrdiff_t b_step = product.b_step;
   const T* wanted = strip.wanted;
+  const ptrdiff_t wanted_step = strip.wanted_step;
   for (const Stretch& stretch : product.stretches) {
     const T* b = panel + stretch.b;
     ptrdiff_t at = stretch.a;
@@ -140,9 +144,10 @@ void multiply_tile(const BlockProduct<T>& product, const Strip<T>& strip, const 
         });
       });
       __builtin_prefetch(wanted, 0, 2);
-      wanted += line<T>;
+      wanted += wanted_step;
       at += a_step;
       b += b_step;
+      asm("" : "+r"(wanted), "+r"(at), "+r"(b));  // Or the compiler keeps these for each step, and spills.
     };
     for (int64_t pairs = product.depth / 2; pairs > 0; --pairs) unrolled<2>(step);
     if (product.depth % 2 != 0) unrolled<1>(step);
@@ -257,6 +262,9 @@ void multiply(const BlockProduct<T>& product) {
   const int64_t lead = steps >= 64 ? 0 : 2 * most;
   const bool may_slide = product.columns <= lanes_of<T> && product.a_rows != nullptr && product.c_rows != nullptr &&
                          product.a.column == 1 && product.depth % 3 == 0;
+  // The last strips fetch the next B, each a share of every panel: as many as there are, since memory is slow.
+  const auto strips = static_cast<uint64_t>((product.rows + most - 1) / most);
+  const int64_t fetched = std::clamp<int64_t>(panel_width<T> / std::bit_floor(strips | 1), 1, line<T>);
   Strip<T> strip;
   for (int64_t first = 0, rows = 0; first < product.rows; first += rows) {
     if constexpr (has_sliding_strips && std::is_same_v<T, float>) {
@@ -272,10 +280,10 @@ void multiply(const BlockProduct<T>& product) {
     }
     strip.a_step = product.a.column;
 
-    // The last strips fetch the next B, each a share of every panel. The others name lines that they read anyway.
     const int64_t later_strips = (left - 1) / most;
-    const bool fetches = product.next_b != nullptr && later_strips * line<T> < panel_width<T>;
-    strip.wanted = fetches ? product.next_b + later_strips * steps * line<T> : product.b;
+    const bool fetches = product.next_b != nullptr && later_strips * fetched < panel_width<T>;
+    strip.wanted = fetches ? product.next_b + later_strips * steps * fetched : product.b;
+    strip.wanted_step = fetches ? fetched : 0;
 
     if (product.is_cold) prefetch_factors(product, first + std::max(lead, rows), rows);
     const T* panel = product.b;
@@ -286,33 +294,6 @@ void multiply(const BlockProduct<T>& product) {
       strip.wanted += product.b_panel;
     }
   }
-}
-
-// Transposes a whole panel in squares of four, and gives how many steps that covers.
-int64_t pack_transposed(float* panel, Matrix<float> b, int64_t depth) {
-#if HWY_TARGET == HWY_SCALAR
-  return 0;
-#else
-  const hn::Full128<float> d;
-  const hn::Full128<uint64_t> pairs;
-  for (int64_t column = 0; column < panel_width<float>; column += 4) {
-    for (int64_t step = 0; step + 4 <= depth; step += 4) {
-      const auto load = [&](int64_t i) HWY_ATTR { return hn::LoadU(d, b.at(step, column + i).data); };
-      const auto store = [&](int64_t i, auto value) HWY_ATTR {
-        hn::StoreU(hn::BitCast(d, value), d, panel + (step + i) * panel_width<float> + column);
-      };
-      const auto front_low = hn::BitCast(pairs, hn::InterleaveLower(d, load(0), load(1)));
-      const auto front_high = hn::BitCast(pairs, hn::InterleaveUpper(d, load(0), load(1)));
-      const auto back_low = hn::BitCast(pairs, hn::InterleaveLower(d, load(2), load(3)));
-      const auto back_high = hn::BitCast(pairs, hn::InterleaveUpper(d, load(2), load(3)));
-      store(0, hn::InterleaveLower(pairs, front_low, back_low));
-      store(1, hn::InterleaveUpper(pairs, front_low, back_low));
-      store(2, hn::InterleaveLower(pairs, front_high, back_high));
-      store(3, hn::InterleaveUpper(pairs, front_high, back_high));
-    }
-  }
-  return depth / 4 * 4;
-#endif
 }
 
 template <class T, int64_t width>
@@ -329,12 +310,12 @@ void pack(T* panels, Matrix<T> b, int64_t depth, int64_t columns) {
   for (int64_t column = copied; column < columns; column += width) {
     T* panel = panels + column * depth;
     const int64_t count = std::min(width, columns - column);
-    int64_t step = 0;
-    if constexpr (std::is_same_v<T, float> && width == panel_width<T>) {
-      if (b.row == 1 && count == width) step = pack_transposed(panel, b.at(0, column), depth);
+    if (count < width) std::fill_n(panel, depth * width, T{0});
+    if (sizeof(T) == 4 && b.row == 1) {
+      transpose_words(panel, width, b.at(0, column).data, b.column, depth, count);
+      continue;
     }
-    for (; step < depth; ++step) {
-      hwy::ZeroBytes<width * sizeof(T)>(panel + step * width);
+    for (int64_t step = 0; step < depth; ++step) {
       for (int64_t i = 0; i < count; ++i) panel[step * width + i] = *b.at(step, column + i).data;
     }
   }

@@ -9,6 +9,7 @@
 
 #include "weft/graph/region.h"
 #include "weft/kernels/cpu/kernel_table.h"
+#include "weft/kernels/cpu/transposing.h"
 
 namespace weft::cpu {
 namespace {
@@ -142,6 +143,9 @@ void copy_words(std::byte* target, TileStrides to, const std::byte* source, Tile
 
 void copy_tile(std::byte* target, TileStrides to, const std::byte* source, TileStrides from, int64_t rows,
                int64_t columns, size_t element_bytes) {
+  if (element_bytes == 4 && to.column == 4 && from.row == 4 && columns >= 8) {
+    return transpose_words(target, to.row / 4, source, from.column / 4, rows, columns);
+  }
   switch (element_bytes) {
     case 1: return copy_words<uint8_t>(target, to, source, from, rows, columns);
     case 2: return copy_words<uint16_t>(target, to, source, from, rows, columns);
