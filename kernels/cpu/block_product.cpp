@@ -122,7 +122,7 @@ void multiply_tile(const BlockProduct<T>& product, const Strip<T>& strip, const 
   const hn::ScalableTag<T> d;
   using Lanes = hn::Vec<decltype(d)>;
   // With few sums the additions would wait for each other, so even and odd steps get their own.
-  constexpr size_t chains = rows * vectors <= 4 ? 2 : 1;
+  constexpr size_t chains = rows * vectors <= 6 ? 2 : 1;
   std::array<Lanes, chains * rows * vectors> sums;
   unrolled<sums.size()>([&](auto i) WEFT_INLINE_LAMBDA { sums[i] = hn::Zero(d); });
 

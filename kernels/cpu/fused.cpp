@@ -70,6 +70,7 @@ class FusedKernel final : public Kernel {
         is_in_place = true;
         is_direct = is_direct && program.registers[load.target].last_read <= store.call;
       }
+      if (is_in_place) std::erase(setup_.prefetched, operand);  // Its input is fetched.
       const bool streams = access.is_contiguous() && !is_in_place && access.end >= least_streamed_bytes();
       setup_.routes[operand] = streams ? Route::streamed : is_direct ? Route::direct : Route::copied;
     }
