@@ -3,6 +3,7 @@
 // Internal: what the runtime asks of a device.
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -68,6 +69,11 @@ class Context {
   // Runs the launches in order, after earlier work of the device's Driver and before later work. An error names the
   // node, and is thrown here or by the next wait.
   virtual void run(std::span<const Launch> launches) = 0;
+
+  // Calls `work(0)` to `work(count - 1)`, each on one of its threads if it has several. They must not throw.
+  virtual void run_side_by_side(size_t count, const std::function<void(size_t)>& work) {
+    for (size_t index = 0; index < count; ++index) work(index);
+  }
 };
 
 struct ContextOptions {

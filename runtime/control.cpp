@@ -1,12 +1,9 @@
 #include "weft/runtime/control.h"
 
-#include <algorithm>
-#include <numeric>
-
 #include "weft/graph/control_primitives.h"
 #include "weft/graph/leaves.h"
 #include "weft/runtime/loop_limit.h"
-#include "weft/tensor/text.h"
+#include "weft/runtime/scan.h"
 
 namespace weft {
 namespace {
@@ -34,60 +31,6 @@ Graph loop_of(const Function& body, std::span<const Variable> states, size_t fir
     }
   }
   return graph;
-}
-
-size_t row_bytes(const Layout& layout) {
-  return static_cast<size_t>(element_count(Shape(layout.shape.begin() + 1, layout.shape.end()))) *
-         size_of(layout.dtype);
-}
-
-// A 0, and the lengths of the sequences, rising. Nothing is kept for each step: empty tokens can be any number.
-std::vector<int64_t> sorted_lengths(const ControlCall& call) {
-  const Node& node = *call.step.step->node;
-  std::vector<int64_t> offsets(static_cast<size_t>(call.step.inputs[0].shape[0]));
-  call.queue.read(offsets.data(), call.arguments[0], offsets.size() * sizeof(int64_t));
-  const int64_t tokens = call.bindings.evaluate(node.attributes.dims()[0]);
-  if (offsets.front() != 0 || offsets.back() != tokens || !std::ranges::is_sorted(offsets)) {
-    fail("{}: its offsets do not rise from 0 to {}", describe(node), tokens);
-  }
-  std::adjacent_difference(offsets.begin(), offsets.end(), offsets.begin());
-  std::ranges::sort(offsets);
-  return offsets;
-}
-
-void run_scan(const ControlCall& call) {
-  const Node& node = *call.step.step->node;
-  const ScanParts<Address> given(node, call.arguments.first(node.inputs.size()).subspan(1));
-  const auto results = call.arguments.subspan(node.inputs.size());
-  const auto finals = results.first(given.states.size());
-  const auto stacked = results.subspan(finals.size());
-  const std::vector<int64_t> lengths = sorted_lengths(call);
-  Bindings bindings = call.bindings;
-  call.bodies[0].run(bindings, given.states, finals);
-
-  Addresses inputs(given.sequences.size());
-  inputs.insert(inputs.end(), finals.begin(), finals.end());
-  inputs.insert(inputs.end(), given.captured.begin(), given.captured.end());
-  Addresses outputs(stacked.size());
-  std::vector<size_t> input_rows(given.sequences.size());
-  std::vector<size_t> output_rows(stacked.size());
-  for (size_t i = 0; i < input_rows.size(); ++i) input_rows[i] = row_bytes(call.step.inputs[1 + i]);
-  for (size_t i = 0; i < output_rows.size(); ++i) output_rows[i] = row_bytes(call.step.outputs[finals.size() + i]);
-
-  const std::string rows(scan_rows);
-  const bool is_reversed = node.attributes.integer("reverse") != 0;
-  const int64_t tokens = std::reduce(lengths.begin(), lengths.end());
-  for (int64_t done = 0, tokens_done = 0; done < lengths.back(); ++done) {
-    const int64_t step = is_reversed ? lengths.back() - 1 - done : done;
-    const int64_t live = lengths.end() - std::ranges::upper_bound(lengths, step);
-    const auto first = static_cast<size_t>(is_reversed ? tokens - tokens_done - live : tokens_done);
-    tokens_done += live;
-    for (size_t i = 0; i < input_rows.size(); ++i) inputs[i] = {given.sequences[i].device + first * input_rows[i]};
-    for (size_t i = 0; i < output_rows.size(); ++i) outputs[i] = {stacked[i].device + first * output_rows[i]};
-    bindings.set(rows, live);
-    call.queue.heed_stop();
-    call.bodies[1].run(bindings, inputs, outputs);
-  }
 }
 
 bool holds(const Address& condition, LaunchQueue& queue) {

@@ -15,7 +15,7 @@ std::vector<Graph> bodies_of(const Node& node);
 struct ControlCall {
   const BoundStep& step;
   std::span<const Address> arguments;  // The inputs, then the outputs.
-  std::span<Frame> bodies;             // In the order of `bodies_of`.
+  std::vector<Frame>& bodies;          // In the order of `bodies_of`. A scan adds more.
   const Bindings& bindings;
   LaunchQueue& queue;
 };

@@ -38,6 +38,10 @@ class Frame {
   // Queues one run, and adds to `bindings` the sizes that data decides. Only a body is given `outputs`.
   void run(Bindings& bindings, std::span<const Address> inputs, std::span<const Address> outputs = {});
 
+  // What a run of a plan with one segment besides the invariants would need, and making room for so much now.
+  size_t arena_bytes(const Bindings& bindings) { return bound(1, bindings)->arena_bytes; }
+  void reserve_arena(size_t bytes) { arena_.reserve(bytes, queue_); }
+
   // Has each later run ask where to write an output, once its size is known. Those that only weights decide stay here.
   using PlaceOutput = std::function<std::byte*(size_t output, size_t bytes)>;
   void place_outputs(PlaceOutput place);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <exception>
 
 #include "weft/graph/cost.h"
 #include "weft/runtime/timeline.h"
@@ -72,6 +73,46 @@ void LaunchQueue::clear() {
   launches_.clear();
   addresses_.clear();
   kept_.clear();
+}
+
+LaunchQueue& LaunchQueue::lane(size_t index) {
+  while (lanes_.size() <= index) lanes_.push_back(std::make_unique<LaunchQueue>(device_, ContextOptions{.threads = 1}));
+  return *lanes_[index];
+}
+
+void LaunchQueue::run_lanes(size_t count, const std::function<void(size_t lane)>& fill) {
+  flush();
+  for (size_t index = 0; index < count; ++index) {
+    lane(index).stop_on(stop_);
+    lane(index).set_profiling(is_profiling_);
+  }
+  std::vector<std::exception_ptr> errors(count);
+  context_->run_side_by_side(count, [&](size_t index) {
+    try {
+      fill(index);
+      lanes_[index]->flush();
+    } catch (...) {
+      lanes_[index]->clear();
+      errors[index] = std::current_exception();
+    }
+  });
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+  for (size_t index = 0; is_profiling_ && index < count; ++index) add_profile_of(*lanes_[index], count);
+}
+
+void LaunchQueue::add_profile_of(const LaunchQueue& lane, size_t lanes) {
+  for (const auto& [step, own_row] : lane.profile_rows_) {
+    const KernelProfile& cost = lane.profile_[own_row];
+    const auto [row, is_new] = profile_rows_.emplace(step, profile_.size());
+    if (is_new) profile_.push_back({cost.kernel, cost.node});
+    KernelProfile& entry = profile_[row->second];
+    entry.calls += cost.calls;
+    entry.seconds += cost.seconds / static_cast<double>(lanes);  // They ran at once.
+    entry.flops += cost.flops;
+    entry.bytes += cost.bytes;
+  }
 }
 
 void LaunchQueue::read(void* target, const Address& source, size_t bytes) {

@@ -3,6 +3,7 @@
 // Internal: gathers launches, so that a backend sees as much of a run at once as it can.
 
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -47,6 +48,12 @@ class LaunchQueue {
   // Drops what is queued.
   void clear();
 
+  // A lane is a queue of its own for one of the CPU's threads, whose kernels use no other.
+  size_t max_lanes() const { return device_.is_cpu() ? static_cast<size_t>(options_.threads) : 1; }
+  LaunchQueue& lane(size_t index);
+  // After the launches so far, has so many threads each call `fill` and run what that adds to its lane.
+  void run_lanes(size_t count, const std::function<void(size_t lane)>& fill);
+
   // Copies to the host what the launches so far leave at `source`.
   void read(void* target, const Address& source, size_t bytes);
 
@@ -56,11 +63,13 @@ class LaunchQueue {
  private:
   void time(const BoundStep& step, const Bindings& bindings);
   void wait() const;
+  void add_profile_of(const LaunchQueue& lane, size_t lanes);
 
   Device device_;
   ContextOptions options_;
   Driver& driver_;
   std::unique_ptr<Context> context_;
+  std::vector<std::unique_ptr<LaunchQueue>> lanes_;
   std::stop_token stop_;
   std::vector<Launch> launches_;
   std::vector<std::byte*> addresses_;

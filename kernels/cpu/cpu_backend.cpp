@@ -70,6 +70,10 @@ class CpuContext final : public Context {
     small_runs_ = Crew::share_count() - shares > 1 ? 0 : small_runs_ + 1;
   }
 
+  void run_side_by_side(size_t count, const std::function<void(size_t)>& work) override {
+    crew_.lead([&] { in_parallel(static_cast<int>(count), [&](int part) { work(static_cast<size_t>(part)); }); });
+  }
+
  private:
   // How many of the first launches one crew may run.
   size_t crew_length(std::span<const Launch> launches) const {
