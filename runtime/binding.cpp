@@ -39,13 +39,21 @@ void check_view(const Node& view, const Bindings& bindings) {
   }
 }
 
+// No machine has so much memory, and the arithmetic of kernels on the bytes of a smaller value cannot overflow.
+Shape checked_shape(const Type& type, const Bindings& bindings) {
+  constexpr int64_t max_elements = int64_t{1} << 48;
+  Shape shape = bindings.evaluate(type.dims);
+  if (element_count(shape) > max_elements) fail("a value of the shape {} is too large for any memory", shape);
+  return shape;
+}
+
 BoundStep bind(const Step& step, const Bindings& bindings, Context& context) {
   BoundStep bound{.step = &step};
   const auto layouts_of = [&](const std::vector<Place>& places) {
     std::vector<Layout> layouts;
     layouts.reserve(places.size());
     for (const Place& place : places) {
-      layouts.push_back({place.type.dtype, bindings.evaluate(place.type.dims), bindings.evaluate(place.strides)});
+      layouts.push_back({place.type.dtype, checked_shape(place.type, bindings), bindings.evaluate(place.strides)});
       bound.offsets.push_back(bindings.evaluate(place.offset) * static_cast<ptrdiff_t>(size_of(place.type.dtype)));
     }
     return layouts;
