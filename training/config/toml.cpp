@@ -1,13 +1,12 @@
 // Turns a TOML file and overrides into settings. No other file includes toml++, which is slow to compile.
 
-#include <toml++/toml.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "weft/serialization/mapped_file.h"
 #include "weft/tensor/text.h"
 #include "weft/training/config/setting_tree.h"
+#include "weft/training/config/toml_library.h"
 
 namespace weft {
 namespace {
