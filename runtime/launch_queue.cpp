@@ -95,6 +95,7 @@ void LaunchQueue::run_lanes(size_t count, const std::function<void(size_t lane)>
       lanes_[index]->clear();
       errors[index] = std::current_exception();
     }
+    lanes_[index]->stop_on({});  // A later run may flush it before it comes here.
   });
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);

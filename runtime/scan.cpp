@@ -65,7 +65,7 @@ bool prepare_lanes(const ControlCall& call, const Lengths& lengths) {
   const size_t lanes = call.queue.max_lanes();
   const Plan& body = call.step.step->bodies[whole_step];
   const auto tokens = static_cast<size_t>(std::reduce(lengths.begin(), lengths.end()));
-  if (lanes < 2 || lengths.size() < lanes || tokens < lanes * least_lane_tokens) return false;
+  if (lanes < 2 || lengths.size() < 2 * lanes || tokens < lanes * least_lane_tokens) return false;
   if (weight_bytes(call.step) > max_lane_bytes || !has_only_plain_kernels(body)) return false;
   Bindings bindings = call.bindings;
   bindings.set(std::string(scan_rows), std::ssize(lengths));

@@ -67,6 +67,14 @@ TEST(ScanLanes, AreTakenOnlyIfTheyShareTheWorkEvenly) {
   EXPECT_EQ(most_calls(executor, random_sequences({300, 5, 5})), 300);
 }
 
+TEST(ScanLanes, ForgetTheStopOfAnEarlierRun) {
+  Executor executor(Program(recurrence(false)), {.threads = 2});
+  const std::stop_source stop;
+  executor.run({random_sequences(Shape(40, 10))}, stop.get_token());
+  stop.request_stop();
+  EXPECT_EQ(most_calls(executor, random_sequences(Shape(400, 10))), 2 * 10);
+}
+
 TEST(ScanLanes, PassOnAnErrorAndRunAgain) {
   const Variable moves = input("moves", sequence_of(i64));
   const Variable table = constant(counting(i64, {100}));
