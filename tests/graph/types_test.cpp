@@ -120,7 +120,7 @@ TEST(Errors, NameTheOperatorTheOperandsAndTheLine) {
   const Variable b = floats({4});
   EXPECT_ERROR(a + b, "add " + here() + ": expected shapes that broadcast, but got [batch, 3] and [4]");
   EXPECT_ERROR(0.5 * integers({}), "multiply " + here());
-  EXPECT_ERROR(a > b, "greater " + here());
+  EXPECT_ERROR(static_cast<void>(a > b), "greater " + here());
   EXPECT_ERROR(matmul(a, b), "matmul " + here() + ": expected equal inner sizes, but got float32[batch, 3] and");
   EXPECT_ERROR(softmax(a, 2), "softmax " + here() + ": axis 2 does not exist");
   EXPECT_ERROR(concat({a, b}), "concat " + here());
