@@ -7,6 +7,8 @@
 #include <limits>
 #include <utility>
 
+#include "weft/kernels/cpu/transposing.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "weft/kernels/cpu/attention_blocks.cpp"
 #include <hwy/foreach_target.h>
@@ -66,39 +68,11 @@ void copy_rows(const Tile& tile, Matrix<float> source, int64_t rows) {
   }
 }
 
-// Transposes in squares of four. Gives how many rows of the tile that covers.
-int64_t transpose_squares([[maybe_unused]] const Tile& tile, [[maybe_unused]] Matrix<float> source,
-                          [[maybe_unused]] int64_t rows) {
-#if HWY_TARGET == HWY_SCALAR
-  return 0;
-#else
-  const hn::Full128<float> d;
-  const hn::Full128<uint64_t> pairs;
-  for (int64_t column = 0; column < tile.columns; column += 4) {
-    for (int64_t row = 0; row + 4 <= rows; row += 4) {
-      const auto get = [&](int64_t i) HWY_ATTR {
-        return column + i < tile.columns ? hn::LoadU(d, source.data + (column + i) * source.row + row) : hn::Zero(d);
-      };
-      const auto put = [&](int64_t i, auto value)
-                           HWY_ATTR { hn::StoreU(hn::BitCast(d, value), d, tile.at(row + i) + column); };
-      const auto front_low = hn::BitCast(pairs, hn::InterleaveLower(d, get(0), get(1)));
-      const auto front_high = hn::BitCast(pairs, hn::InterleaveUpper(d, get(0), get(1)));
-      const auto back_low = hn::BitCast(pairs, hn::InterleaveLower(d, get(2), get(3)));
-      const auto back_high = hn::BitCast(pairs, hn::InterleaveUpper(d, get(2), get(3)));
-      put(0, hn::InterleaveLower(pairs, front_low, back_low));
-      put(1, hn::InterleaveUpper(pairs, front_low, back_low));
-      put(2, hn::InterleaveLower(pairs, front_high, back_high));
-      put(3, hn::InterleaveUpper(pairs, front_high, back_high));
-    }
-  }
-  return rows / 4 * 4;
-#endif
-}
-
 // Column j of the tile becomes the first `rows` elements of row j of `source`. Spare lanes are zero.
 void copy_transposed(const Tile& tile, Matrix<float> source, int64_t rows) {
   for (int64_t row = 0; row < rows; ++row) store(splat(0), tile.at(row + 1) - lane_count);
-  for (int64_t row = source.column == 1 ? transpose_squares(tile, source, rows) : 0; row < rows; ++row) {
+  if (source.column == 1) return transpose_words(tile.data, tile.row, source.data, source.row, rows, tile.columns);
+  for (int64_t row = 0; row < rows; ++row) {
     for (int64_t column = 0; column < tile.columns; ++column) tile.at(row)[column] = *source.at(column, row).data;
   }
 }
