@@ -72,6 +72,14 @@ HWY_INLINE Lanes multiply_add(Lanes a, Lanes b, Lanes sum) {
   if constexpr (std::is_same_v<Factor, BFloat16>) {
     asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
     return sum;
+  } else if constexpr (std::is_same_v<Factor, int16_t>) {
+    const hn::DFromV<Lanes> d;
+    const hn::Repartition<int16_t, decltype(d)> halves;
+    sum += hn::WidenMulPairwiseAdd(d, hn::BitCast(halves, a), hn::BitCast(halves, b));
+#if HWY_ARCH_X86
+    asm("" : "+v"(sum.raw));  // Or the compiler reorders the integer additions, and spills.
+#endif
+    return sum;
   } else {
     return hn::MulAdd(a, b, sum);
   }
@@ -321,6 +329,13 @@ void pack(T* panels, Matrix<T> b, int64_t depth, int64_t columns) {
   }
 }
 
+// Packing only moves bits.
+template <auto pack_halves>
+void pack_integers(int32_t* panels, Matrix<int16_t> b, int64_t depth, int64_t columns) {
+  pack_halves(reinterpret_cast<float*>(panels), {reinterpret_cast<const BFloat16*>(b.data), b.row, b.column}, depth,
+              columns);
+}
+
 template <class T>
 constexpr ProductRoutines<T> routines = {lanes_of<T>, panel_width<T>, multiply<T>, pack<T, panel_width<T>>,
                                          pack<T, wide_strip_rows>};
@@ -329,6 +344,13 @@ constexpr ProductRoutines<T> routines = {lanes_of<T>, panel_width<T>, multiply<T
 
 const ProductRoutines<float>* float_routines() { return &routines<float>; }
 const ProductRoutines<double>* double_routines() { return &routines<double>; }
+
+const ProductRoutines<int32_t, int16_t>* integer_routines() {
+  static constexpr ProductRoutines<int32_t, int16_t> pairs = {lanes_of<int32_t>, panel_width<int32_t>,
+                                                              multiply<int32_t, int16_t>, pack_integers<pack_pairs>,
+                                                              pack_integers<pack_pair_strips>};
+  return &pairs;
+}
 
 const ProductRoutines<float, BFloat16>* pair_routines() {
 #if HWY_TARGET == HWY_AVX3
@@ -349,6 +371,12 @@ namespace weft::cpu {
 HWY_EXPORT(float_routines);
 HWY_EXPORT(double_routines);
 HWY_EXPORT(pair_routines);
+HWY_EXPORT(integer_routines);
+
+template <>
+const ProductRoutines<int32_t, int16_t>& product_routines() {
+  return *HWY_DYNAMIC_DISPATCH(integer_routines)();
+}
 
 template <>
 const ProductRoutines<float>& product_routines() {

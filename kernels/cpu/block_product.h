@@ -1,9 +1,10 @@
 #pragma once
 
-// Internal: the register-blocked product that matmul, convolution and attention are made of. T is float or double.
+// Internal: the register-blocked product that matmul, convolution and attention are made of. T is the type of the sums.
 //
-// With float sums the factors may be bfloat16. They are then multiplied in pairs of neighbours along the shared axis. A
-// pair takes the 32 bits of a float, so A and B are addressed as floats are, and one step covers a pair.
+// With float sums the factors may be bfloat16, and with int32 sums they are int16. They are then multiplied in pairs of
+// neighbours along the shared axis. A pair is as wide as a sum, so A and B are addressed as sums are, and one step
+// covers a pair.
 
 #include <cstddef>
 #include <cstdint>

@@ -9,7 +9,9 @@
 #include <array>
 #include <cstring>
 
+#include "weft/graph/ops/building.h"
 #include "weft/kernels/cpu/kernel_table.h"
+#include "weft/kernels/cpu/operators.h"
 #include "weft/kernels/cpu/parallel.h"
 
 #ifdef __x86_64__
@@ -137,23 +139,26 @@ std::unique_ptr<Kernel> make_product(const Signature& signature, int threads) {
   });
 }
 
-// oneDNN's answer heeds WEFT_CPU_ISA.
-bool has_vnni(const Node& /*node*/) {
-  return (dnnl_get_effective_cpu_isa() & dnnl_cpu_isa_avx512_core_vnni) == dnnl_cpu_isa_avx512_core_vnni;
-}
-
-// The first only keeps the composite whole until it is lowered.
-const bool registered = add_kernels(
-    {{"byte_matmul", nullptr, has_vnni}, {"cpu.pack_bytes", make_packing}, {"cpu.byte_product", make_product}});
+const bool has_kernels = add_kernels({{"cpu.pack_bytes", make_packing}, {"cpu.byte_product", make_product}});
 
 #endif
 
+// This keeps the composite whole until it is lowered.
+const bool registered = add_kernels({{"byte_matmul"}});
+
+// oneDNN's answer heeds WEFT_CPU_ISA.
+bool has_vnni() {
+  return (dnnl_get_effective_cpu_isa() & dnnl_cpu_isa_avx512_core_vnni) == dnnl_cpu_isa_avx512_core_vnni;
+}
+
 }  // namespace
 
-Variable lower_byte_matmul(const Variables& inputs) {
+Variable lower_byte_matmul(const Node& node, const Variables& inputs) {
   const Variable& a = inputs[0];
-  return apply(byte_product, {a, apply(pack_bytes, {inputs[1]}), inputs[2]},
-               {{"multiply_adds", Dims{a.dim(0), a.dim(1), inputs[2].dim(0)}}});
+  const Attributes work = {{"multiply_adds", Dims{a.dim(0), a.dim(1), inputs[2].dim(0)}}};
+  if (has_vnni()) return apply(byte_product, {a, apply(pack_bytes, {inputs[1]}), inputs[2]}, work);
+  return apply(product, {cast(a, i16), packed_matrix(cast(inputs[1], i16)), inputs[2]},
+               Attributes(work).set("dims", node.types[0].dims).set("packed", int64_t{1}).set("bias", int64_t{2}));
 }
 
 }  // namespace weft::cpu

@@ -81,15 +81,21 @@ Loop cast_between_float_and(bool gives_float) {
   return gives_float ? cast<float, T> : cast<T, float>;
 }
 
-template <class From>
+template <class To, class From>
 void widen_bytes(void* result, const void* a, const void* /*b*/, const void* /*c*/, size_t count) {
-  auto* to = static_cast<int32_t*>(result);
+  const hn::ScalableTag<To> d;
+  auto* to = static_cast<To*>(result);
   const auto* from = static_cast<const From*>(a);
   size_t at = 0;
-  for (; at + lanes <= count; at += lanes) {
-    hn::StoreU(hn::PromoteTo(integers, hn::LoadU(hn::Rebind<From, Floats>(), from + at)), integers, to + at);
+  for (; at + hn::Lanes(d) <= count; at += hn::Lanes(d)) {
+    hn::StoreU(hn::PromoteTo(d, hn::LoadU(hn::Rebind<From, decltype(d)>(), from + at)), d, to + at);
   }
   std::copy(from + at, from + count, to + at);
+}
+
+template <class To>
+Loop widening_of(DType byte) {
+  return byte == i8 ? widen_bytes<To, int8_t> : widen_bytes<To, uint8_t>;
 }
 
 template <ScalarOp op>
@@ -153,7 +159,8 @@ Loop narrow_loop_of(ScalarOp op) {
 }  // namespace
 
 Loop vector_cast(DType operand, DType result) {
-  if (result == i32 && size_of(operand) == 1) return operand == i8 ? widen_bytes<int8_t> : widen_bytes<uint8_t>;
+  if (result == i32 && size_of(operand) == 1) return widening_of<int32_t>(operand);
+  if (result == i16 && size_of(operand) == 1) return widening_of<int16_t>(operand);
   if (operand != f32 && result != f32) return nullptr;
   const bool gives_float = result == f32;
   switch (gives_float ? operand : result) {

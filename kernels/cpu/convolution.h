@@ -19,6 +19,8 @@ Variable lower_onednn_conv(const Node& node, const Variables& inputs);
 // would gain nothing, `conv` itself.
 Variable with_expansion(const Variable& conv);
 
+// A matmul, if that serves a `conv_weight_gradient` better than its own kernels; otherwise null.
+Variable lower_weight_gradient(const Node& node, const Variables& inputs);
 // For a `conv_weight_gradient` whose new inputs are bfloat16.
 Variable lower_paired_weight_gradient(const Node& node, const Variables& inputs);
 
@@ -27,6 +29,7 @@ Attributes conv_attributes(const Node& node);
 
 std::unique_ptr<Kernel> make_direct_conv(const Signature& signature, int threads);
 std::unique_ptr<Kernel> make_direct_weight_gradient(const Signature& signature, int threads);
+std::unique_ptr<Kernel> make_depthwise_weight_gradient(const Signature& signature, int threads);
 std::unique_ptr<Kernel> make_winograd_weight_gradient(const Signature& signature, int threads);
 std::unique_ptr<Kernel> make_onednn_weight_gradient(const Signature& signature);
 

@@ -52,9 +52,87 @@ HWY_INLINE void convolve_pixels(const DepthwiseLines& lines, const DepthwiseLine
   });
 }
 
+// Adjacent pixels whose windows overlap, so that each load of x serves several. Up to half a window may hang over each
+// end of the line.
+template <int64_t window, int64_t stride, int64_t count>
+HWY_NOINLINE void slide_pixels(const DepthwiseLines& lines, const DepthwiseLine& line, int64_t first) {
+  constexpr int64_t span = (count - 1) * stride + window;
+  const ptrdiff_t channels = lines.channels;
+  const int64_t source = lines.source_of(first);
+  const Range inside = {-source, lines.x_length - source};
+  const float* const corner = line.x + source * channels;
+  const Epilogue<float> epilogue = line.epilogue.at(first * channels, 0);
+  float* const y = line.y + first * channels;
+  const auto convolve = [&, rows = line.rows, weights = line.weight](auto chunk) WEFT_INLINE_LAMBDA {
+    std::array<Vector, count> sums;
+    unrolled<count>([&](auto i) WEFT_INLINE_LAMBDA { sums[i] = splat(0); });
+    for (const Stretch& row : rows) {
+      std::array<Vector, window> factors;
+      unrolled<window>([&](auto place) WEFT_INLINE_LAMBDA {
+        factors[place] = chunk.load(weights + row.b + static_cast<ptrdiff_t>(place) * channels);
+      });
+      const float* x = corner + row.a - channels;
+      unrolled<span>([&](auto index) WEFT_INLINE_LAMBDA {
+        constexpr auto i = static_cast<int64_t>(decltype(index)::value);
+        x += channels;
+        asm("" : "+r"(x));  // Or the compiler keeps every pixel's address, more than the registers hold.
+        if ((i < window / 2 && i < inside.begin) || (i >= span - window / 2 && i >= inside.end)) return;
+        const Vector value = chunk.load(x);
+        unrolled<window>([&](auto place) WEFT_INLINE_LAMBDA {
+          constexpr int64_t start = i - static_cast<int64_t>(decltype(place)::value);
+          if constexpr (start >= 0 && start % stride == 0 && start / stride < count) {
+            sums[start / stride] = hn::MulAdd(factors[place], value, sums[start / stride]);
+          }
+        });
+      });
+    }
+    unrolled<count>([&](auto i) WEFT_INLINE_LAMBDA {
+      const ptrdiff_t at = static_cast<ptrdiff_t>(i) * channels;
+      chunk.store(finished(sums[i], epilogue, chunk, at), y + at);
+    });
+  };
+  const auto size = static_cast<size_t>(channels);
+  for (size_t at = 0; at + lanes <= size; at += lanes) convolve(Chunk<true>{at});
+  // Some channels are done twice.
+  if (size % lanes != 0) convolve(Chunk<true>{size - lanes});
+}
+
+constexpr int64_t most_sliding = 7;
+constexpr int64_t least_sliding = 4;
+
+template <int64_t window, int64_t stride>
+void slide_along(const DepthwiseLines& lines, const DepthwiseLine& line, Range pixels) {
+  int64_t pixel = pixels.begin;
+  for (; pixel + most_sliding <= pixels.end; pixel += most_sliding) {
+    slide_pixels<window, stride, most_sliding>(lines, line, pixel);
+  }
+  for (; pixel < pixels.end; pixel += least_sliding) {
+    slide_pixels<window, stride, least_sliding>(lines, line, std::min(pixel, pixels.end - least_sliding));
+  }
+}
+
+using LineRoutine = void (*)(const DepthwiseLines&, const DepthwiseLine&, Range);
+
+// Null for all but the usual windows.
+LineRoutine sliding_routine(const DepthwiseLines& lines) {
+  const int64_t overhang = lines.source_of(lines.length - 1) + lines.window - lines.x_length;
+  if (lines.dilation != 1 || lines.stride > 2 || std::max(lines.padding, overhang) > lines.window / 2 ||
+      lines.channels < static_cast<int64_t>(lanes)) {
+    return nullptr;
+  }
+  switch (lines.window) {
+    case 3: return lines.stride == 1 ? slide_along<3, 1> : slide_along<3, 2>;
+    case 5: return lines.stride == 1 ? slide_along<5, 1> : slide_along<5, 2>;
+    case 7: return lines.stride == 1 ? slide_along<7, 1> : nullptr;
+    default: return nullptr;
+  }
+}
+
 }  // namespace
 
 void convolve_line(const DepthwiseLines& lines, const DepthwiseLine& line, Range pixels) {
+  const LineRoutine slide = sliding_routine(lines);
+  if (slide != nullptr && pixels.size() >= least_sliding) return slide(lines, line, pixels);
   const Range whole_window = {0, lines.window};
   for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
     const int64_t inner = pixel < lines.inner.begin ? 0 : std::min(lines.inner.end, pixels.end) - pixel;

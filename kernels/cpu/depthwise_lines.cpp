@@ -53,4 +53,8 @@ DepthwiseLines::DepthwiseLines(const Attributes& attributes, const Shape& x, con
 
 Range DepthwiseLines::places_of(int64_t pixel) const { return inside(source_of(pixel), dilation, window, x_length); }
 
+Range DepthwiseLines::pixels_of(int64_t place) const {
+  return inside(place * dilation - padding, stride, length, x_length);
+}
+
 }  // namespace weft::cpu

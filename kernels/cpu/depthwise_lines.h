@@ -20,6 +20,8 @@ struct DepthwiseLines {
   int64_t source_of(int64_t pixel) const { return pixel * stride - padding; }
   // The places of that window that are not in the padding.
   Range places_of(int64_t pixel) const;
+  // The pixels whose window has that place outside the padding.
+  Range pixels_of(int64_t place) const;
 
   int64_t channels = 0;
   int64_t x_elements = 0;  // Of one image.

@@ -18,6 +18,8 @@ namespace {
 
 // Of dy, for one product. It is read again for every strip of rows.
 constexpr int64_t max_block_bytes = 64 * 1024;
+// That are summed one after another, which bounds the rounding error.
+constexpr int64_t max_block_pixels = 1024;
 
 PaddedImage image_for(const Window& window, const Layout& x, Shape dy, int64_t line_length) {
   dy[dy.size() - 2] = line_length;
@@ -74,8 +76,10 @@ class DirectWeightGradient final : public Kernel {
     for (const ptrdiff_t line : grid_offsets(lines, image_.strides())) {
       lines_.push_back({line, std::ssize(lines_) * (packs_ ? line_length_ * routines_.panel_width : dy_line)});
     }
-    const auto line_bytes = std::max<int64_t>(1, line_length_ * columns_ * static_cast<int64_t>(sizeof(T)));
-    blocks_ = std::min(std::ssize(lines_), ceil_div(std::ssize(lines_) * line_bytes, max_block_bytes));
+    const auto pixel_bytes = std::max<int64_t>(1, columns_ * static_cast<int64_t>(sizeof(T)));
+    const int64_t block_pixels = std::clamp<int64_t>(max_block_bytes / pixel_bytes, 128, max_block_pixels);
+    cuts_ = std::max<int64_t>(1, ceil_div(line_length_, block_pixels));
+    blocks_ = std::min(std::ssize(lines_), ceil_div(std::ssize(lines_) * line_length_, block_pixels)) * cuts_;
     const double work = static_cast<double>(element_count(dy_)) * static_cast<double>(std::ssize(rows_) * span_) / 4;
     parts_ = static_cast<int>(std::clamp<int64_t>(jobs(), 1, parts_for(work, threads)));
   }
@@ -151,6 +155,8 @@ class DirectWeightGradient final : public Kernel {
     slopes_.clear(padded_dy);
     const int64_t width = routines_.panel_width;
     const int64_t packed_group = ceil_div(columns_, width) * width * pixels();
+    const ptrdiff_t x_step = window_.strides.back() * image_.strides().back();
+    const ptrdiff_t dy_step = packs_ ? width : dy_.back();
     const Range own = share_of(jobs(), part, parts_);
     const T* image = nullptr;
     const T* slopes = nullptr;
@@ -161,19 +167,20 @@ class DirectWeightGradient final : public Kernel {
         slopes = image_at(arguments.input<Factor>(1), pixels() * dy_.back(), job / blocks_, paired_dy);
         slopes = slopes_.load(slopes, 0, padded_dy) + first_dy_ * dy_.back();
       }
-      const Range lines = share_of(std::ssize(lines_), job % blocks_, blocks_);
+      const Range lines = share_of(std::ssize(lines_), job % blocks_ / cuts_, blocks_ / cuts_);
+      const Range cut = share_of(line_length_, job % cuts_, cuts_);
       for (int64_t group = 0; group < groups_; ++group) {
         const T* dy = slopes + group * columns_;
         if (packs_ && is_new_image)
           product_routines<T>().pack(packed + group * packed_group, {dy, dy_.back()}, pixels(), columns_);
         routines_.multiply({.rows = std::ssize(rows_),
                             .columns = span_ * columns_,
-                            .depth = line_length_,
+                            .depth = cut.size(),
                             .stretches = std::span(lines_).subspan(lines.begin, lines.size()),
-                            .a = {image + group * channels_, 0, window_.strides.back() * image_.strides().back()},
+                            .a = {image + group * channels_ + cut.begin * x_step, 0, x_step},
                             .a_rows = rows_.data(),
-                            .b = packs_ ? packed + group * packed_group : dy,
-                            .b_step = packs_ ? width : dy_.back(),
+                            .b = (packs_ ? packed + group * packed_group : dy) + cut.begin * dy_step,
+                            .b_step = dy_step,
                             .b_panel = packs_ ? pixels() * width : width,
                             .c = sums + group * columns_,
                             .c_row = sums_row(),
@@ -198,7 +205,8 @@ class DirectWeightGradient final : public Kernel {
   PaddedImage slopes_;
   Offsets rows_;
   std::vector<Stretch> lines_;
-  int64_t blocks_ = 1;  // Of each image's lines.
+  int64_t cuts_ = 1;    // Of each line.
+  int64_t blocks_ = 1;  // Of each image: some lines, or a cut of one.
   int parts_ = 1;
 };
 

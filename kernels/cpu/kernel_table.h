@@ -49,7 +49,8 @@ std::unique_ptr<Kernel> by_float_type(const Signature& signature, int threads) {
 
 template <class Factor>
 std::string product_name(std::string_view method, std::string_view epilogue = "") {
-  return text("{}{}{}", std::is_same_v<Factor, BFloat16> ? "bfloat16 " : "", method, epilogue);
+  if (sizeof(Factor) > 2) return text("{}{}", method, epilogue);
+  return text("{} {}{}", dtype_of<Factor>(), method, epilogue);
 }
 
 template <class Run>

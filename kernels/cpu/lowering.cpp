@@ -67,7 +67,7 @@ class Lowering {
   explicit Lowering(const Graph& graph) : uses_(count_uses(graph)), unchanging_(unchanging_nodes(graph)) {}
 
   std::optional<Variables> operator()(const std::shared_ptr<const Node>& node, const Variables& inputs) const {
-    if (node->is(op::byte_matmul)) return Variables{lower_byte_matmul(inputs)};
+    if (node->is(op::byte_matmul)) return Variables{lower_byte_matmul(*node, inputs)};
     if (node->types[0].dtype != f32 && node->types[0].dtype != f64) return std::nullopt;
     if (has_bfloat16_kernel(*node)) return Variables{lower_bfloat16_product(*node, inputs, is_reused(node->inputs[1]))};
     Variable result;
@@ -75,6 +75,7 @@ class Lowering {
     if (node->is(op::conv) || node->is(op::conv_data_gradient))
       result = lower_conv(*node, inputs, is_reused(node->inputs[1]));
     if (result && result.node().is(depthwise_conv) && uses_.at(node->inputs[0]) == 1) result = with_expansion(result);
+    if (node->is(op::conv_weight_gradient)) result = lower_weight_gradient(*node, inputs);
     if (node->is(op::concat)) result = join_attention_gradients(*node, inputs, uses_);
     if (node->op->scalar) result = with_limit(*node, inputs);
     for (size_t side = 0; side < 2 && !result && node->op->scalar == ScalarOp::add; ++side) {

@@ -1,12 +1,11 @@
 // Matmul on block products. It takes any strides and any size with no set-up, so a new token count costs nothing.
 
 #include <algorithm>
-#include <limits>
 
 #include "weft/kernels/cpu/instruction_set.h"
 #include "weft/kernels/cpu/kernel_table.h"
 #include "weft/kernels/cpu/operators.h"
-#include "weft/kernels/cpu/parallel.h"
+#include "weft/kernels/cpu/streamed_product.h"
 
 namespace weft::cpu {
 namespace {
@@ -52,7 +51,7 @@ class ProductKernel final : public Kernel {
     block_panels_ = std::clamp<int64_t>(block_elements / block_depth_ / width_, 1, panels());
     split(threads);
     if (reads_a_in_place()) return;
-    for (int64_t row = 0; row < std::min(ceil_div(rows_, row_shares_), max_packed_rows); ++row) {
+    for (int64_t row = 0; row < std::min(ceil_div(rows_, grid_.row_shares), max_packed_rows); ++row) {
       const int64_t within = row % wide_strip_rows;
       strip_rows_.push_back((row - within) * block_depth_ + within);
       last_strip_rows_.push_back((row - within) * (depth_ % block_depth_) + within);
@@ -65,16 +64,16 @@ class ProductKernel final : public Kernel {
   size_t scratch_bytes() const override { return static_cast<size_t>(parts_) * part_bytes(); }
 
   void run(const Arguments& arguments) override {
-    const int64_t shares = row_shares_ * column_shares_;
+    const int64_t shares = grid_.parts();
     in_parallel(parts_, [&](int part) {
       T* scratch = reinterpret_cast<T*>(arguments.scratch + static_cast<size_t>(part) * part_bytes());
       const Range jobs = share_of(matrices_ * shares, part, parts_);
       for (int64_t job = jobs.begin; job < jobs.end; ++job) {
-        const Range rows = share_of(rows_, job % shares / column_shares_, row_shares_);
+        const Range rows = share_of(rows_, job % shares / grid_.column_shares, grid_.row_shares);
         const int64_t most = strip_rows_.empty() ? rows.size() : std::ssize(strip_rows_);
         for (int64_t first = rows.begin; first < rows.end; first += most) {
           multiply(arguments, job / shares, {first, std::min(first + most, rows.end)},
-                   share_of(panels(), job % column_shares_, column_shares_), scratch);
+                   share_of(panels(), job % grid_.column_shares, grid_.column_shares), scratch);
         }
       }
     });
@@ -96,25 +95,16 @@ class ProductKernel final : public Kernel {
         sizeof(T));
   }
 
-  // Picks the grid of rows and columns whose largest share is quickest, counting what each must fetch and pack. It
-  // leans to rows, which is how other kernels split, so that values stay in the cache of one core.
   void split(int threads) {
     const double fetched_rows = static_cast<double>(std::max<int64_t>(rows_, 8));
     parts_ = parts_for(
         static_cast<double>(matrices_ * panels() * width_) * static_cast<double>(depth_ + 8) * fetched_rows / 4,
         threads);
     const int64_t shares = ceil_div(parts_, matrices_);
-    int64_t best = std::numeric_limits<int64_t>::max();
-    for (int64_t across = 1; across <= std::min(shares, panels()); ++across) {
-      const int64_t rows = ceil_div(rows_, shares / across);
-      // With enough rows a packed B arrives while they are multiplied.
-      const int64_t cost =
-          (rows + (is_packed_ && rows >= 8 * wide_strip_rows ? 0 : 16)) * (ceil_div(panels(), across) * width_ + 24);
-      if (cost >= best) continue;
-      best = cost;
-      column_shares_ = across;
-      row_shares_ = shares / across;
-    }
+    GridWork work = {.bands = rows_, .panels = panels(), .panel_width = width_};
+    // With enough rows a packed B arrives while they are multiplied.
+    if (is_packed_ && ceil_div(rows_, shares) >= 8 * wide_strip_rows) work.fetch_rows = 0;
+    grid_ = quickest_grid(work, shares);
   }
 
   void multiply(const Arguments& arguments, int64_t matrix, Range rows, Range own_panels, T* scratch) const {
@@ -184,8 +174,7 @@ class ProductKernel final : public Kernel {
   std::vector<ptrdiff_t> last_strip_rows_;
   int64_t block_depth_ = 1;
   int64_t block_panels_ = 1;
-  int64_t row_shares_ = 1;
-  int64_t column_shares_ = 1;
+  Grid grid_;
   int parts_ = 1;
 };
 
@@ -212,12 +201,17 @@ std::unique_ptr<Kernel> make_pack(const Signature& signature, int threads) {
 
 const bool registered = add_kernels({
     {.op = "cpu.product",
-     .make = by_factor_type<ProductKernel>,
+     .make = [](const Signature& signature, int threads) -> std::unique_ptr<Kernel> {
+       if (signature.inputs[0].dtype == i16)
+         return std::make_unique<ProductKernel<int32_t, int16_t>>(signature, threads);
+       return by_factor_type<ProductKernel>(signature, threads);
+     },
      .reads_strided = [](size_t input) { return input < 2; }},
     {.op = "cpu.pack_matrix",
      .make =
          [](const Signature& signature, int threads) {
            if (signature.inputs[0].dtype == bf16) return make_pack<float, BFloat16>(signature, threads);
+           if (signature.inputs[0].dtype == i16) return make_pack<int32_t, int16_t>(signature, threads);
            return gives_float32(signature.node) ? make_pack<float>(signature, threads)
                                                 : make_pack<double>(signature, threads);
          },
@@ -229,7 +223,7 @@ const bool registered = add_kernels({
 Variable packed_matrix(const Variable& b) {
   const int64_t width =
       b.dtype() == f64 ? product_routines<double>().panel_width : product_routines<float>().panel_width;
-  const Dim steps = b.dtype() == bf16 ? (b.dim(-2) + 1) / 2 : b.dim(-2);
+  const Dim steps = size_of(b.dtype()) == 2 ? (b.dim(-2) + 1) / 2 : b.dim(-2);
   Dims dims(b.dims().begin(), b.dims().end() - 2);
   dims.insert(dims.end(), {(b.dim(-1) + width - 1) / width, steps, width});
   return apply(pack_matrix, {b}, {{"dims", dims}});

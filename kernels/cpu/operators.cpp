@@ -5,13 +5,15 @@ namespace {
 
 const Op& define_lowered(std::string_view name) {
   return define({.name = name, .infer = [](const Node& node) {
-                   return Types{{arithmetic_type(node.inputs[0].dtype()), node.attributes.dims()}};
+                   const DType factor = node.inputs[0].dtype();
+                   return Types{{factor == i16 ? i32 : arithmetic_type(factor), node.attributes.dims()}};
                  }});
 }
 
 }  // namespace
 
 const Op& pack_matrix = define_lowered("cpu.pack_matrix");
+const Op& pack_conv_weight = define_lowered("cpu.pack_conv_weight");
 const Op& pack_onednn_weight = define_lowered("cpu.pack_onednn_weight");
 const Op& product = define_lowered("cpu.product");
 const Op& direct_conv = define_lowered("cpu.direct_conv");

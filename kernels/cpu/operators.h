@@ -1,7 +1,8 @@
 #pragma once
 
 // Internal: the operators that lowering brings. Each has {dims} of its result, and the dtype of its first input.
-// Where that is bfloat16 the result is float32: sums, or the packed pairs of `block_product.h`.
+// Where that is bfloat16 the result is float32, and for int16 it is int32: sums, or the packed pairs of
+// `block_product.h`.
 
 #include <optional>
 #include <unordered_map>
@@ -14,6 +15,8 @@ namespace weft::cpu {
 
 // (b [batch..., k, n]): [batch..., panels, k, panel width], the layout that products read.
 extern const Op& pack_matrix;
+// (weight) {dtype of the factors, form, groups, transposed}: see `conv_weights.h`.
+extern const Op& pack_conv_weight;
 // (weight) with the attributes of its convolution: the layout that oneDNN reads.
 extern const Op& pack_onednn_weight;
 
@@ -21,7 +24,7 @@ extern const Op& pack_onednn_weight;
 // index of a further input.
 extern const Op& product;         // {packed}: a matmul, in any {dims} that keep the columns last.
 extern const Op& direct_conv;     // {window, groups, transposed}: `conv`, or `conv_data_gradient` if transposed.
-extern const Op& winograd_conv;   // The same, with the transformed weight as a third input.
+extern const Op& winograd_conv;   // The same, with the widened weight, unpacked, as a third input.
 extern const Op& depthwise_conv;  // The same, forward only, with the weight as [places, channels].
 extern const Op& expanding_conv;  // `depthwise_conv` of a `product`, whose operands follow. See `with_expansion`.
 extern const Op& onednn_conv;     // Like `direct_conv`, without `relu`.

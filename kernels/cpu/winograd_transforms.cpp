@@ -14,6 +14,7 @@ namespace {
 
 constexpr ptrdiff_t outside = -1;
 using Four = std::array<Vector, 4>;
+using Three = std::array<Vector, 3>;
 using Two = std::array<Vector, 2>;
 
 // Calls `body(offsets, row)` for each tile, with the offsets of its `side` x `side` pixels and its rows in the planes.
@@ -43,10 +44,20 @@ HWY_INLINE void for_tiles(const TiledImages& layout, Range tiles, Planes planes,
   }
 }
 
-// The one-dimensional transforms: B^T, A and A^T.
+// The one-dimensional transforms: B^T, A, A^T, G and G^T.
 HWY_INLINE Four spread(const Four& x) { return {x[0] - x[2], x[1] + x[2], x[2] - x[1], x[1] - x[3]}; }
 HWY_INLINE Four spread(const Two& dy) { return {dy[0], dy[0] + dy[1], dy[0] - dy[1], hn::Neg(dy[1])}; }
 HWY_INLINE Two collect(const Four& m) { return {m[0] + m[1] + m[2], m[1] - m[2] - m[3]}; }
+
+HWY_INLINE Four spread(const Three& w) {
+  const Vector ends = (w[0] + w[2]) * splat(.5);
+  return {w[0], hn::MulAdd(w[1], splat(.5), ends), hn::NegMulAdd(w[1], splat(.5), ends), w[2]};
+}
+
+HWY_INLINE Three collect_weights(const Four& m) {
+  const Vector middle = (m[1] + m[2]) * splat(.5);
+  return {m[0] + middle, (m[1] - m[2]) * splat(.5), m[3] + middle};
+}
 
 constexpr hn::Rebind<hwy::bfloat16_t, Floats> halves;
 
@@ -81,7 +92,7 @@ HWY_INLINE void spread_tiles(const TiledImages& layout, const T* images, const f
     unrolled<side * side>([&](auto i) WEFT_INLINE_LAMBDA {
       pixels[i] = offsets[i] == outside ? reinterpret_cast<const T*>(zeros) : images + offsets[i];
     });
-    for_chunks(layout.channels, [&](auto chunk) WEFT_INLINE_LAMBDA {
+    for_chunks(layout.taken, [&](auto chunk) WEFT_INLINE_LAMBDA {
       std::array<Four, side> lines;
       std::array<Vector, side> line;
       unrolled<side>([&](auto i) WEFT_INLINE_LAMBDA {
@@ -100,6 +111,45 @@ HWY_INLINE void spread_tiles(const TiledImages& layout, const T* images, const f
 }
 
 }  // namespace
+
+void spread_weights(float* planes, const float* weights, int64_t count, int64_t width, bool flips) {
+  const ptrdiff_t place = flips ? -width : width;
+  for (int64_t row = 0; row < count; ++row) {
+    for (int64_t at = 0; at < width; at += lanes) {
+      const float* first = weights + (9 * row + (flips ? 8 : 0)) * width + at;
+      std::array<Four, 3> lines;
+      unrolled<3>([&](auto i) WEFT_INLINE_LAMBDA {
+        const float* line = first + 3 * static_cast<ptrdiff_t>(i) * place;
+        lines[i] = spread(
+            Three{hn::LoadU(floats, line), hn::LoadU(floats, line + place), hn::LoadU(floats, line + 2 * place)});
+      });
+      unrolled<4>([&](auto j) WEFT_INLINE_LAMBDA {
+        const Four column = spread(Three{lines[0][j], lines[1][j], lines[2][j]});
+        unrolled<4>([&](auto i) WEFT_INLINE_LAMBDA {
+          hn::StoreU(column[i], floats, planes + (winograd_planes * row + i * 4 + j) * width + at);
+        });
+      });
+    }
+  }
+}
+
+void collect_gradients(float* weights, Planes planes, int64_t width) {
+  for (int64_t at = 0; at < width; at += lanes) {
+    std::array<Three, 4> lines;
+    unrolled<4>([&](auto i) WEFT_INLINE_LAMBDA {
+      Four line;
+      unrolled<4>([&](auto j) WEFT_INLINE_LAMBDA {
+        line[j] = hn::LoadU(floats, planes.data + (i * 4 + j) * planes.plane + at);
+      });
+      lines[i] = collect_weights(line);
+    });
+    unrolled<3>([&](auto j) WEFT_INLINE_LAMBDA {
+      const Three column = collect_weights({lines[0][j], lines[1][j], lines[2][j], lines[3][j]});
+      unrolled<3>([&](auto i)
+                      WEFT_INLINE_LAMBDA { hn::StoreU(column[i], floats, weights + (i * 3 + j) * width + at); });
+    });
+  }
+}
 
 void spread_inputs(const TiledImages& layout, const float* x, const float* zeros, Range tiles, Planes planes) {
   spread_tiles<4>(layout, x, zeros, tiles, planes);
@@ -121,7 +171,7 @@ void spread_half_gradients(const TiledImages& layout, const BFloat16* dy, const 
 bool collect_results(const TiledImages& layout, Planes planes, Range tiles, Epilogue<float> epilogue, float* y) {
   Vector witness = splat(0);  // NaN from the first value that is not finite.
   for_tiles<2>(layout, tiles, planes, [&](const auto& offsets, const float* row) WEFT_INLINE_LAMBDA {
-    for_chunks(layout.channels, [&](auto chunk) WEFT_INLINE_LAMBDA {
+    for_chunks(layout.taken, [&](auto chunk) WEFT_INLINE_LAMBDA {
       std::array<Two, 4> lines;
       unrolled<4>([&](auto i) WEFT_INLINE_LAMBDA {
         Four line;
@@ -146,11 +196,21 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace weft::cpu {
 
+HWY_EXPORT(spread_weights);
+HWY_EXPORT(collect_gradients);
 HWY_EXPORT(spread_inputs);
 HWY_EXPORT(spread_gradients);
 HWY_EXPORT(spread_half_inputs);
 HWY_EXPORT(spread_half_gradients);
 HWY_EXPORT(collect_results);
+
+void transform_weights(float* planes, const float* weights, int64_t count, int64_t width, bool flips) {
+  HWY_DYNAMIC_DISPATCH(spread_weights)(planes, weights, count, width, flips);
+}
+
+void collect_weight_gradients(float* weights, Planes planes, int64_t width) {
+  HWY_DYNAMIC_DISPATCH(collect_gradients)(weights, planes, width);
+}
 
 void transform_inputs(const TiledImages& layout, const float* x, const float* zeros, Range tiles, Planes planes) {
   HWY_DYNAMIC_DISPATCH(spread_inputs)(layout, x, zeros, tiles, planes);

@@ -23,6 +23,7 @@ struct TiledImages {
   int64_t tiles_across = 0;
   int64_t top = 0;  // The first tile's first pixel, which may be in the padding.
   int64_t left = 0;
+  int64_t taken = channels;  // The first channels of a pixel, which are transformed.
 };
 
 // Strides are in elements.
@@ -31,6 +32,11 @@ struct Planes {
   ptrdiff_t row = 0;
   ptrdiff_t plane = 0;
 };
+
+// From [count, 9 places, width] to [count, 16 planes, width], perhaps with the places reversed. Rows are whole vectors.
+void transform_weights(float* planes, const float* weights, int64_t count, int64_t width, bool flips);
+// The gradient of that, for one row of each plane, to [9 places, width].
+void collect_weight_gradients(float* weights, Planes planes, int64_t width);
 
 // `zeros` is one pixel of them.
 void transform_inputs(const TiledImages& layout, const float* x, const float* zeros, Range tiles, Planes planes);
