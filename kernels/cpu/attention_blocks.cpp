@@ -3,6 +3,7 @@
 #include "weft/kernels/cpu/attention_blocks.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -20,6 +21,8 @@ namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr auto lane_count = static_cast<int64_t>(lanes);
+// The queries whose scores stay in the first-level cache: whole panels, and if possible whole strips.
+constexpr int64_t band_queries = lane_count == 16 ? 64 : 48;
 constexpr float infinity = std::numeric_limits<float>::infinity();
 
 constexpr int64_t in_whole_vectors(int64_t count) { return (count + lane_count - 1) / lane_count * lane_count; }
@@ -29,8 +32,8 @@ HWY_INLINE void store(Vector value, float* first) { hn::StoreU(value, floats, fi
 
 // e^x for x up to about 0. What is too small to matter beside 1 is 0, which keeps slow subnormals out of the products.
 HWY_INLINE Vector weight_of(Vector x) {
-  const auto [n, excess] = split_exponential(x);
-  return hn::IfThenZeroElse(hn::Lt(x, splat(-69)), (excess + splat(1)) * power_of_two(n));
+  const auto [rounded, rest] = reduced(x);
+  return hn::IfThenZeroElse(hn::Lt(x, splat(-69)), small_exp(rest) * power_from(rounded));
 }
 
 // A matrix in scratch memory, whose rows are whole vectors.
@@ -209,27 +212,42 @@ void attend_block(const AttentionHead& head, Range queries, const AttentionResul
   const int64_t count = queries.size();
   const int64_t most_keys = std::min(head.keys, attention_block);
   Scratch scratch(memory);
-  const Tile across = scaled_queries(head, queries, scratch);
+  const auto band_at = [&](size_t index) {
+    const int64_t first = queries.begin + static_cast<int64_t>(index) * band_queries;
+    return Range{first, std::min(first + band_queries, queries.end)};
+  };
+  std::array<Tile, (attention_block + band_queries - 1) / band_queries> across;
+  const auto bands = static_cast<size_t>((count + band_queries - 1) / band_queries);
+  for (size_t band = 0; band < bands; ++band) across[band] = scaled_queries(head, band_at(band), scratch);
   const Tile values = scratch.take(most_keys, head.value_width);
-  const Tile weights = scratch.take(most_keys, count);
+  float* const scores = scratch.take(most_keys, band_queries).data;
   const Tile sums = scratch.take(count, head.value_width);
   const Tile statistics = scratch.take(3, count);
-  const RunningSoftmax softmax = {statistics.at(0), statistics.at(1), statistics.at(2)};
-  std::fill_n(softmax.peaks, statistics.row, std::numeric_limits<float>::lowest());
-  std::fill_n(softmax.totals, statistics.row, 0.F);
+  std::fill_n(statistics.at(0), statistics.row, std::numeric_limits<float>::lowest());
+  std::fill_n(statistics.at(1), statistics.row, 0.F);
 
   for_seen_blocks(head, queries, {0, head.keys}, [&](Range block) HWY_ATTR {
-    score(head, queries, block, across, weights);
-    softmax.add(weights, block.size());
-    for (int64_t i = 0; block.begin != 0 && i < count; ++i)
-      scale_row(sums.at(i), sums.at(i), sums.row, softmax.factors[i]);
     copy_rows(values, head.v.at(block.begin, 0), block.size());
-    multiply(block.begin == 0 ? Sum::set : Sum::add, sums.rows(), weights.matrix().transposed(), values, count,
-             block.size());
+    for (size_t band = 0; band < bands; ++band) {
+      const Range own = band_at(band);
+      const Range keys = {block.begin, std::min(block.end, own.end + head.lead)};
+      if (keys.size() <= 0) continue;
+      const int64_t first = own.begin - queries.begin;
+      const Tile weights = {scores, own.size()};
+      const RunningSoftmax softmax = {statistics.at(0) + first, statistics.at(1) + first, statistics.at(2)};
+      score(head, own, keys, across[band], weights);
+      softmax.add(weights, keys.size());
+      for (int64_t i = 0; keys.begin != 0 && i < own.size(); ++i) {
+        if (softmax.factors[i] != 1) scale_row(sums.at(first + i), sums.at(first + i), sums.row, softmax.factors[i]);
+      }
+      multiply(keys.begin == 0 ? Sum::set : Sum::add, {sums.at(first), sums.row}, weights.matrix().transposed(), values,
+               own.size(), keys.size());
+    }
   });
   for (int64_t i = 0; i < count; ++i) {
-    scale_row(results.y.at(queries.begin + i), sums.at(i), head.value_width, 1 / softmax.totals[i]);
-    *results.log_sums.at(queries.begin + i) = softmax.peaks[i] + std::log(softmax.totals[i]);
+    const float total = statistics.at(1)[i];
+    scale_row(results.y.at(queries.begin + i), sums.at(i), head.value_width, 1 / total);
+    *results.log_sums.at(queries.begin + i) = statistics.at(0)[i] + std::log(total);
   }
 }
 

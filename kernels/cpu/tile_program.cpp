@@ -28,6 +28,22 @@ Element identity_of(ScalarOp reduction, DType dtype) {
   return element_of(reduction == ScalarOp::add ? 0 : 1, dtype);
 }
 
+// The comparisons of floats that only choose among floats. Their results need not be narrowed to bytes.
+std::vector<bool> float_conditions(const Region& region) {
+  const auto comparisons = {ScalarOp::equal, ScalarOp::not_equal, ScalarOp::less, ScalarOp::less_equal};
+  std::vector<bool> found;
+  for (const auto& [kind, dtype, op, operands, literal] : region.instructions) {
+    const bool computes = kind == Kind::compute;
+    for (size_t i = 0; computes && i < info_of(op).arity; ++i) {
+      if (op != ScalarOp::select || dtype != f32) found[operands.at(i)] = false;
+    }
+    found.push_back(computes && std::ranges::count(comparisons, op) != 0 &&
+                    region.instructions[operands[0]].dtype == f32);
+  }
+  for (const Region::Result& result : region.results) found[result.source] = false;
+  return found;
+}
+
 class Assembler {
  public:
   Assembler(const Region& region, bool accumulates, TileProgram& program)
@@ -35,9 +51,10 @@ class Assembler {
         accumulates_(accumulates),
         program_(program),
         reads_(region.instructions.size()),
-        is_folded_(reads_.size()) {
+        is_folded_(reads_.size()),
+        is_float_condition_(float_conditions(region)) {
     for (const Instruction& instruction : region.instructions) {
-      add_register(instruction.dtype);
+      add_register(is_float_condition_[program_.registers.size()] ? f32 : instruction.dtype);
       for (size_t i = 0; instruction.kind == Kind::compute && i < info_of(instruction.op).arity; ++i) {
         ++reads_[instruction.operands.at(i)];
       }
@@ -130,6 +147,9 @@ class Assembler {
       return add_narrow_operation(region_.instructions[operands[0]], dtype, index);
     }
     const size_t arity = info_of(op).arity;
+    if (is_float_condition_[op == ScalarOp::select ? operands[0] : index]) {
+      return add_call(float_loop(op), index, operands, arity);
+    }
     add_call(loop_for(op, region_.instructions[operands.at(arity - 1)].dtype, dtype), index, operands, arity);
   }
 
@@ -192,6 +212,7 @@ class Assembler {
   TileProgram& program_;
   std::vector<size_t> reads_;
   std::vector<bool> is_folded_;  // Whether an instruction is part of its reader's loop.
+  std::vector<bool> is_float_condition_;
 };
 
 }  // namespace

@@ -37,13 +37,20 @@ void binary(void* result, const void* a, const void* b, const void* /*c*/, size_
   });
 }
 
-void multiply_add(void* result, const void* a, const void* b, const void* c, size_t count) {
+template <Vector (*function)(Vector, Vector, Vector)>
+void ternary(void* result, const void* a, const void* b, const void* c, size_t count) {
   for_chunks(count, [=](auto chunk) HWY_ATTR {
-    chunk.store(hn::MulAdd(chunk.load(as_floats(a)), chunk.load(as_floats(b)), chunk.load(as_floats(c))),
+    chunk.store(function(chunk.load(as_floats(a)), chunk.load(as_floats(b)), chunk.load(as_floats(c))),
                 static_cast<float*>(result));
   });
 }
 
+template <Mask (*test)(Vector, Vector)>
+HWY_INLINE Vector condition(Vector a, Vector b) {
+  return hn::VecFromMask(floats, test(a, b));
+}
+
+// These two have conditions as bytes.
 template <Mask (*test)(Vector, Vector)>
 void comparison(void* result, const void* a, const void* b, const void* /*c*/, size_t count) {
   for_chunks(count, [=](auto chunk) HWY_ATTR {
@@ -53,13 +60,10 @@ void comparison(void* result, const void* a, const void* b, const void* /*c*/, s
   });
 }
 
-HWY_INLINE hn::Vec<decltype(words)> load_bytes(const void* array, size_t at, size_t count) {
-  return hn::PromoteTo(words, hn::LoadN(bytes, static_cast<const uint8_t*>(array) + at, count));
-}
-
 void select(void* result, const void* a, const void* b, const void* c, size_t count) {
   for_chunks(count, [=](auto chunk) HWY_ATTR {
-    const Mask holds = hn::RebindMask(floats, hn::Ne(load_bytes(a, chunk.at, chunk.count), hn::Zero(words)));
+    const auto flags = hn::PromoteTo(words, hn::LoadN(bytes, static_cast<const uint8_t*>(a) + chunk.at, chunk.count));
+    const Mask holds = hn::RebindMask(floats, hn::Ne(flags, hn::Zero(words)));
     chunk.store(hn::IfThenElse(holds, chunk.load(as_floats(b)), chunk.load(as_floats(c))), static_cast<float*>(result));
   });
 }
@@ -91,6 +95,8 @@ HWY_INLINE Vector subtract(Vector a, Vector b) { return a - b; }
 HWY_INLINE Vector multiply(Vector a, Vector b) { return a * b; }
 HWY_INLINE Vector divide(Vector a, Vector b) { return a / b; }
 HWY_INLINE Vector if_positive(Vector a, Vector b) { return hn::IfThenElseZero(hn::Gt(a, splat(0)), b); }
+HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector c) { return hn::MulAdd(a, b, c); }
+HWY_INLINE Vector chosen(Vector holds, Vector a, Vector b) { return hn::IfVecThenElse(holds, a, b); }
 HWY_INLINE Mask equal(Vector a, Vector b) { return hn::Eq(a, b); }
 HWY_INLINE Mask not_equal(Vector a, Vector b) { return hn::Not(hn::Eq(a, b)); }
 HWY_INLINE Mask less(Vector a, Vector b) { return hn::Lt(a, b); }
@@ -111,28 +117,22 @@ HWY_INLINE Vector log1p(Vector x) {
 }
 
 HWY_INLINE Vector expm1(Vector x) {
-  const auto [n, excess] = split_exponential(at_least(at_most(x, 20), -20));
-  const Vector scale = power_of_two(n);
+  const auto [scale, excess] = split_exponential(at_least(at_most(x, 20), -20));
   return hn::IfThenElse(hn::Gt(x, splat(20)), exp(x), hn::MulAdd(scale, excess, scale - splat(1)));
 }
 
-Loop float_loop(ScalarOp op) {
+}  // namespace
+
+Loop loop_on_floats(ScalarOp op) {
   switch (op) {
     case ScalarOp::copy: return unary<same>;
     case ScalarOp::negate: return unary<negate>;
     case ScalarOp::abs: return unary<abs>;
     case ScalarOp::relu: return unary<relu>;
-    case ScalarOp::floor: return unary<floor>;
-    case ScalarOp::ceil: return unary<ceil>;
     case ScalarOp::round: return unary<round>;
     case ScalarOp::sqrt: return unary<sqrt>;
     case ScalarOp::rsqrt: return unary<rsqrt>;
     case ScalarOp::exp: return unary<exp>;
-    case ScalarOp::log: return unary<log>;
-    case ScalarOp::expm1: return unary<expm1>;
-    case ScalarOp::log1p: return unary<log1p>;
-    case ScalarOp::sin: return wave<ScalarOp::sin>;
-    case ScalarOp::cos: return wave<ScalarOp::cos>;
     case ScalarOp::tanh: return unary<tanh>;
     case ScalarOp::sigmoid: return unary<sigmoid>;
     case ScalarOp::erf: return unary<erf>;
@@ -143,23 +143,36 @@ Loop float_loop(ScalarOp op) {
     case ScalarOp::maximum: return binary<maximum>;
     case ScalarOp::minimum: return binary<minimum>;
     case ScalarOp::if_positive: return binary<if_positive>;
+    case ScalarOp::equal: return binary<condition<equal>>;
+    case ScalarOp::not_equal: return binary<condition<not_equal>>;
+    case ScalarOp::less: return binary<condition<less>>;
+    case ScalarOp::less_equal: return binary<condition<less_equal>>;
+    case ScalarOp::select: return ternary<chosen>;
+    case ScalarOp::floor: return unary<floor>;
+    case ScalarOp::ceil: return unary<ceil>;
+    case ScalarOp::log: return unary<log>;
+    case ScalarOp::expm1: return unary<expm1>;
+    case ScalarOp::log1p: return unary<log1p>;
+    case ScalarOp::sin: return wave<ScalarOp::sin>;
+    case ScalarOp::cos: return wave<ScalarOp::cos>;
+    default: return nullptr;
+  }
+}
+
+Loop vector_loop(ScalarOp op, DType operand, DType result) {
+  if (op == ScalarOp::cast) return cast_loop(operand, result);
+  if (operand != f32) return combining_loop(op, operand);
+  switch (op) {
     case ScalarOp::equal: return comparison<equal>;
     case ScalarOp::not_equal: return comparison<not_equal>;
     case ScalarOp::less: return comparison<less>;
     case ScalarOp::less_equal: return comparison<less_equal>;
     case ScalarOp::select: return select;
-    default: return nullptr;
+    default: return loop_on_floats(op);
   }
 }
 
-}  // namespace
-
-Loop vector_loop(ScalarOp op, DType operand, DType result) {
-  if (op == ScalarOp::cast) return cast_loop(operand, result);
-  return operand == f32 ? float_loop(op) : combining_loop(op, operand);
-}
-
-Loop vector_multiply_add() { return multiply_add; }
+Loop vector_multiply_add() { return ternary<multiply_add>; }
 
 const char* target_name() { return hwy::TargetName(HWY_TARGET); }
 
@@ -170,6 +183,7 @@ HWY_AFTER_NAMESPACE();
 namespace weft::cpu {
 
 HWY_EXPORT(vector_loop);
+HWY_EXPORT(loop_on_floats);
 HWY_EXPORT(vector_multiply_add);
 HWY_EXPORT(target_name);
 
@@ -177,6 +191,8 @@ Loop loop_for(ScalarOp op, DType operand, DType result) {
   const Loop loop = HWY_DYNAMIC_DISPATCH(vector_loop)(op, operand, result);
   return loop != nullptr ? loop : reference::scalar_loop(op, operand, result);
 }
+
+Loop float_loop(ScalarOp op) { return HWY_DYNAMIC_DISPATCH(loop_on_floats)(op); }
 
 Loop multiply_add_loop() { return HWY_DYNAMIC_DISPATCH(vector_multiply_add)(); }
 

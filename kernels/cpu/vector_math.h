@@ -124,54 +124,81 @@ HWY_INLINE Vector finished(Vector sum, const Steps& epilogue, Part chunk, ptrdif
   return epilogue.relu ? rectified(sum, epilogue.ceiling) : sum;
 }
 
-// e^x as 2^n * (1 + excess), from the Taylor series on |x - n ln 2| <= ln 2 / 2.
+// Adding this rounds to a whole number n, and leaves n + bias in the low bits.
+template <int bias = 127>
+HWY_INLINE Vector rounder() {
+  return splat(0x1.8p23F + bias);
+}
+
+// The float whose exponent field is those bits: 2^n, with the usual bias.
+HWY_INLINE Vector power_from(Vector rounded) {
+  return hn::BitCast(floats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Floats>(), rounded)));
+}
+
+// x as n ln 2 + rest.
+struct Reduced {
+  Vector rounded;  // n, with the `rounder` added.
+  Vector rest;
+};
+
+template <int bias = 127>
+HWY_INLINE Reduced reduced(Vector x) {
+  constexpr float ln2_high = 0x1.62ep-1F;  // Short, so that its product with n is exact.
+  constexpr auto ln2_low = static_cast<float>(std::numbers::ln2 - ln2_high);
+  const Vector rounded = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder<bias>());
+  const Vector n = rounded - rounder<bias>();
+  return {rounded, hn::NegMulAdd(n, splat(ln2_low), hn::NegMulAdd(n, splat(ln2_high), x))};
+}
+
+// (e^r - 1 - r) / r^2 for |r| <= ln 2 / 2: a minimax fit, weighted by the relative error of e^r - 1.
+HWY_INLINE Vector curvature(Vector r) {
+  return polynomial(r, 0.49999997, 0.166665435, 0.0416672006, 0.00836658012, 0.00138825097);
+}
+
+HWY_INLINE Vector small_exp(Vector r) { return hn::MulAdd(hn::MulAdd(curvature(r), r, splat(1)), r, splat(1)); }
+
+// e^x as scale * (1 + excess), for |x| <= 87.
 struct Exponential {
-  hn::Vec<hn::RebindToSigned<Floats>> n;
+  Vector scale;
   Vector excess;
 };
 
 HWY_INLINE Exponential split_exponential(Vector x) {
-  constexpr float ln2_high = 0x1.62ep-1F;  // Short, so that its product with n is exact.
-  constexpr auto ln2_low = static_cast<float>(std::numbers::ln2 - ln2_high);
-  const auto n = hn::NearestInt(x * splat(std::numbers::log2e_v<float>));
-  const Vector whole = hn::ConvertTo(floats, n);
-  const Vector r = hn::NegMulAdd(whole, splat(ln2_low), hn::NegMulAdd(whole, splat(ln2_high), x));
-  return {n, hn::MulAdd(r * r, polynomial(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040), r)};
-}
-
-// For -126 <= n <= 127.
-template <class Integers>
-HWY_INLINE Vector power_of_two(Integers n) {
-  return hn::BitCast(floats, hn::ShiftLeft<23>(n + hn::Set(hn::DFromV<Integers>(), 127)));
+  const auto [rounded, rest] = reduced(x);
+  return {power_from(rounded), hn::MulAdd(rest * rest, curvature(rest), rest)};
 }
 
 // Within 2 ULP. The scaling takes two steps, to reach the subnormals and infinity.
 HWY_INLINE Vector exp(Vector x) {
-  const auto [n, excess] = split_exponential(at_least(at_most(x, 89), -104));
-  const auto half = hn::ShiftRight<1>(n);
-  return (excess + splat(1)) * power_of_two(half) * power_of_two(n - half);
+  const hn::RebindToSigned<Floats> integers;
+  const auto [rounded, rest] = reduced<2 * 127>(at_least(at_most(x, 89), -104));
+  const auto whole = hn::BitCast(integers, rounded);
+  const auto half = hn::ShiftRight<1>(whole);
+  return small_exp(rest) * power_from(hn::BitCast(floats, half)) * power_from(hn::BitCast(floats, whole - half));
 }
 
-HWY_INLINE Vector sigmoid(Vector x) { return splat(1) / (splat(1) + exp(hn::Neg(x))); }
+// With both terms halved, so that one scaling reaches infinity no sooner than e^-x does.
+HWY_INLINE Vector sigmoid(Vector x) {
+  const auto [rounded, rest] = reduced<126>(at_least(at_most(hn::Neg(x), 89.4F), -20));
+  return splat(.5) / hn::MulAdd(small_exp(rest), power_from(rounded), splat(.5));
+}
 
 // From e^2x - 1, which keeps the digits of small arguments.
 HWY_INLINE Vector tanh(Vector x) {
-  const auto [n, excess] = split_exponential(at_most(hn::Abs(x), 10) * splat(2));
-  const Vector scale = power_of_two(n);
+  const Vector size = at_most(hn::Abs(x), 10);
+  const auto [scale, excess] = split_exponential(size + size);
   const Vector grown = hn::MulAdd(scale, excess, scale - splat(1));
   return hn::CopySignToAbs(grown / (grown + splat(2)), x);
 }
 
-// As 1 - 2^(x p(x)), within 3 ULP. Both polynomials are minimax fits, weighted by the result's relative error.
+// As 1 - 2^(x p(x)), within 4 ULP. Both polynomials are minimax fits, weighted by the result's relative error.
 HWY_INLINE Vector erf(Vector x) {
   const Vector size = at_most(hn::Abs(x), 4);
   const Vector p = polynomial(size, -1.62790704, -0.918443441, -0.148329899, 0.027875511, -0.000297011167,
                               -0.00180573098, 0.000549613556, -5.87219256e-5);
-  // Adding this rounds to a whole number, and leaves it in the low bits with the bias of an exponent.
-  const Vector rounder = splat(0x1.8p23F + 127);
-  const Vector whole = hn::MulAdd(size, p, rounder);
-  const Vector r = hn::MulSub(size, p, whole - rounder);
-  const Vector scale = hn::BitCast(floats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Floats>(), whole)));
+  const Vector rounded = hn::MulAdd(size, p, rounder());
+  const Vector r = hn::MulSub(size, p, rounded - rounder());
+  const Vector scale = power_from(rounded);
   const Vector excess =
       r * polynomial(r, 0.693147182, 0.240226492, 0.0555035733, 0.00961823761, 0.00133907399, 0.000154035195);
   return hn::CopySignToAbs(hn::NegMulAdd(scale, excess, splat(1) - scale), x);

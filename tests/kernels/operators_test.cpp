@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <limits>
 #include <string_view>
 
 #include "weft/graph/gradients.h"
@@ -154,6 +155,25 @@ TEST(CpuTiles, SinesAreCloseAtAnyMagnitude) {
     expect_as_reference(x, random_tensor(f32, {5000}, -limit, limit, 1), {sin(x), cos(x)},
                         {.relative = 4 * epsilon_of(f32)});
   }
+}
+
+// Out to where the results overflow, or underflow.
+TEST(CpuTiles, ExponentialsAreCloseAtAnyMagnitude) {
+  const Variable x = input("x", {f32, {20'000}});
+  for (const double limit : {1e-20, 0.1, 4., 110., 1e9}) {
+    expect_as_reference(x, random_tensor(f32, {20'000}, -limit, limit, 1),
+                        {exp(x), expm1(x), sigmoid(x), tanh(x), erf(x)},
+                        {.relative = 4 * epsilon_of(f32), .absolute = std::numeric_limits<float>::min()});
+  }
+}
+
+// A condition that only chooses among floats is kept in another form.
+TEST(CpuTiles, ConditionsServeEveryKindOfReader) {
+  const Variable x = input("x", {f32, {1003}});
+  const Variable shared = x < 0.5;
+  expect_as_reference(x, random_tensor(f32, {1003}, -1, 1, 1),
+                      {where(x < 0, -x, x * 2), where(shared, x, -x), shared, where(x <= 0.25, cast(x * 9, i32), 3),
+                       where(x < 0.75, x, cast(x < 0.75, f32))});
 }
 
 using ManyThreads = testing::TestWithParam<OperatorCase>;
