@@ -51,6 +51,9 @@ Dims broadcast_dims(const Dims& a, const Dims& b);
 inline bool is_negative(const Dim& dim) { return dim.known().value_or(0) < 0; }
 inline bool is_one(const Dim& dim) { return dim.known() == 1; }
 
+// What holds every position along an axis exactly, and compares fastest.
+inline DType position_dtype(const Dim& size) { return size.known().value_or(INT64_MAX) < (1 << 24) ? f32 : i64; }
+
 // The one result of a node, whose rank and size `make_node` then checks.
 inline Types result(DType dtype, Dims dims) { return {{dtype, std::move(dims)}}; }
 

@@ -42,9 +42,10 @@ Variables decompose_cross_entropy(const Node& node) {
 Variables cross_entropy_gradient(const Backward& backward) {
   const Variable logits = widen(backward.inputs[0]);
   const Variable probabilities = exp(log_softmax(logits));
-  const Variable is_label = equal(arange(logits.dim(1)), unsqueeze(backward.inputs[1], 1));
+  const DType dtype = position_dtype(logits.dim(1));
+  const Variable is_label = equal(cast(arange(logits.dim(1)), dtype), unsqueeze(cast(backward.inputs[1], dtype), 1));
   const Variable dy = unsqueeze(widen(backward.seed()), 1);
-  return {cast((probabilities - cast(is_label, logits.dtype())) * dy, backward.inputs[0].dtype()), {}};
+  return {cast(where(is_label, probabilities - 1, probabilities) * dy, backward.inputs[0].dtype()), {}};
 }
 
 Variable cross_entropy_of_labels(const Variable& logits, const Variable& labels) {

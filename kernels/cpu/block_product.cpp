@@ -58,7 +58,7 @@ HWY_NOINLINE void finish_ragged(const BlockProduct<T>& product, const T* sums, s
       if (addend != nullptr) sum += hn::LoadN(d, addend + row + column, count);
       if (relu) sum = rectified(sum, ceiling);
       if (count < lanes_of<T>) {
-        hn::StoreN(sum, d, product.c + row + column, count);
+        store_first(sum, product.c + row + column, count);
       } else {
         hn::StoreU(sum, d, product.c + row + column);
       }

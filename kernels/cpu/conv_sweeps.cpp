@@ -16,7 +16,10 @@ struct Phase {
   Offsets sources;
   Offsets places;
   Offsets shifts;
+  int64_t first = 0;  // How many positions of the same stride come before these.
 };
+
+using AxisPhases = std::vector<std::vector<Phase>>;
 
 std::vector<Phase> forward_phases(const Window& window, size_t axis, int64_t outputs) {
   const int64_t size = window.sizes[axis];
@@ -40,6 +43,62 @@ std::vector<Phase> transposed_phases(const Window& window, size_t axis, int64_t 
     }
   }
   return phases;
+}
+
+// Which of its places the position `index` of a phase has inside an axis of x.
+Range places_inside(const Phase& phase, size_t index, int64_t size) {
+  const auto before = [&](int64_t position) {
+    return std::ranges::lower_bound(phase.shifts, position - phase.sources[index]) - phase.shifts.begin();
+  };
+  const Range places = {before(0), before(size)};
+  return places.size() == 0 ? Range() : places;
+}
+
+// Calls `body(positions, places)` for each run of positions that have the same places inside.
+template <class Body>
+void for_runs(const Phase& phase, int64_t size, const Body& body) {
+  for (size_t begin = 0, end = 0; begin < phase.sources.size(); begin = end) {
+    const Range places = places_inside(phase, begin, size);
+    while (end < phase.sources.size() && places_inside(phase, end, size) == places) ++end;
+    body(Range{static_cast<int64_t>(begin), static_cast<int64_t>(end)}, places);
+  }
+}
+
+// Whether leaving the padding out saves enough products, for the shorter sweeps that it makes.
+bool is_worth_trimming(const AxisPhases& phases, const Shape& x, int64_t batch) {
+  double kept = 1;
+  auto sweep_pixels = static_cast<double>(batch);
+  for (size_t axis = 0; axis < phases.size(); ++axis) {
+    int64_t inside = 0;
+    int64_t all = 0;
+    int64_t positions = 0;
+    int64_t runs = 0;
+    for (const Phase& phase : phases[axis]) {
+      for_runs(phase, x[1 + axis], [&](Range run, Range places) {
+        inside += run.size() * places.size();
+        all += run.size() * std::ssize(phase.places);
+        positions += run.size();
+        ++runs;
+      });
+    }
+    kept *= static_cast<double>(inside) / static_cast<double>(std::max<int64_t>(all, 1));
+    sweep_pixels *= static_cast<double>(positions) / static_cast<double>(runs);
+  }
+  return kept * (1 + wide_strip_rows / sweep_pixels) < 0.8;
+}
+
+std::vector<Phase> without_padding(const std::vector<Phase>& phases, int64_t size) {
+  const auto part = [](const Offsets& all, Range own) {
+    return Offsets(all.begin() + own.begin, all.begin() + own.end);
+  };
+  std::vector<Phase> trimmed;
+  for (const Phase& phase : phases) {
+    for_runs(phase, size, [&](Range run, Range places) {
+      trimmed.push_back({part(phase.targets, run), part(phase.sources, run), part(phase.places, places),
+                         part(phase.shifts, places), run.begin});
+    });
+  }
+  return trimmed;
 }
 
 // Joins stretches in runs of `length`, if each run is adjacent in both the image and the weights.
@@ -90,21 +149,24 @@ ConvSweeps::ConvSweeps(const Attributes& attributes, const Layout& x, const Shap
                        int64_t rows) {
   const Window window = Window::from(attributes);
   const bool is_transposed = attributes.integer("transposed") != 0;
-  std::vector<std::vector<Phase>> phases;
-  Shape counts;
-  Shape lowest;
-  Shape highest;
+  AxisPhases phases;
   for (size_t axis = 0; axis < window.sizes.size(); ++axis) {
     phases.push_back((is_transposed ? transposed_phases : forward_phases)(window, axis, y[1 + axis]));
-    counts.push_back(std::ssize(phases.back()));
-    const Range all = reach_of(phases.back(), true);
-    lowest.push_back(all.begin);
-    highest.push_back(all.end - 1);
   }
   (is_transposed ? target_step : source_step) = window.strides[0];
   lines = std::ssize(phases[0][0].targets);
-  reach = reach_of(phases[0], false);
-  highest[0] = sources_of({0, lines}).end - 1;
+  const bool trims = is_worth_trimming(phases, x.shape, std::min(y[0], rows));
+  reach = trims ? Range{0, 1} : reach_of(phases[0], false);
+  Shape counts;
+  Shape lowest;
+  Shape highest;
+  for (size_t axis = 0; axis < phases.size(); ++axis) {
+    if (trims) phases[axis] = without_padding(phases[axis], x.shape[1 + axis]);
+    counts.push_back(std::ssize(phases[axis]));
+    const Range all = trims ? Range() : axis == 0 ? sources_of({0, lines}) : reach_of(phases[axis], true);
+    lowest.push_back(all.begin);
+    highest.push_back(all.end - 1);
+  }
 
   // A band stays in the second-level cache, but is not mostly the lines that it shares with the next.
   const Strides y_strides = dense_strides(y);
@@ -115,11 +177,12 @@ ConvSweeps::ConvSweeps(const Attributes& attributes, const Layout& x, const Shap
   images = std::clamp<int64_t>(rows / image_pixels, 1, y[0]);
   image.emplace(x.shape, lowest, highest, size_of(x.dtype), sources_of({0, band_lines}).size());
 
-  Offsets phase_lines;
+  std::vector<Range> phase_lines;
   for (Phase& phase : phases[0]) {
-    phase_lines.push_back(std::ssize(phase.targets));
-    phase.targets.resize(std::min(phase_lines.back(), band_lines));
-    phase.sources.resize(phase.targets.size());
+    phase_lines.push_back({phase.first, phase.first + std::ssize(phase.targets)});
+    const int64_t count = std::min(phase_lines.back().size(), band_lines);
+    phase.targets = progression(phase.targets[0] - phase.first * target_step, target_step, count);
+    phase.sources = progression(phase.sources[0] - phase.first * source_step, source_step, count);
   }
   const auto padded_elements = static_cast<ptrdiff_t>(image->scratch_bytes() / size_of(x.dtype));
   const Offsets x_starts = progression(0, padded_elements != 0 ? padded_elements : x.strides[0], images);

@@ -13,13 +13,14 @@
 
 namespace weft::cpu {
 
-// The pixels that all use the same places of the window. Offsets are in elements, for the largest piece.
+// The pixels that all use the same places of the window. Offsets are in elements, for the largest piece, and as
+// if it began with line zero.
 struct Sweep {
   Offsets targets;
   Offsets sources;
   std::vector<Stretch> stretches;
   int64_t depth = 0;
-  int64_t lines = 0;
+  Range lines;
   int64_t line_pixels = 0;
 };
 
@@ -33,7 +34,7 @@ struct ConvSweeps {
     return {band.begin * source_step + reach.begin, (band.end - 1) * source_step + reach.end};
   }
 
-  int64_t lines = 0;        // Of the longest sweep.
+  int64_t lines = 0;        // Of an image.
   int64_t source_step = 1;  // From a line to the next, in positions of x,
   int64_t target_step = 1;  // and of y.
   Range reach;              // What the first line reads.

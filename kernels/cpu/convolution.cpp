@@ -11,7 +11,7 @@
 namespace weft::cpu {
 namespace {
 
-enum class Method : uint8_t { direct, winograd, onednn };
+enum class Method : uint8_t { direct, winograd, gathered, onednn };
 
 // With fewer channels the transforms cost more than they save.
 constexpr int64_t least_winograd_channels = 16;
@@ -19,7 +19,7 @@ constexpr int64_t least_winograd_channels = 16;
 constexpr int64_t least_bfloat16_winograd_channels = 32;
 
 // For `conv` and either of its gradients. The direct kernels take everything, float64 included. oneDNN is ahead on
-// groups that fill no vector, and on the gradients of weights that outgrow the second-level cache.
+// groups that fill no vector.
 Method method_for(const Node& node, DType factor) {
   const bool gives_weight = node.is(op::conv_weight_gradient) || node.is(paired_weight_gradient);
   const bool is_half = factor == bf16;
@@ -35,8 +35,10 @@ Method method_for(const Node& node, DType factor) {
       channels >= (is_half ? least_bfloat16_winograd_channels : least_winograd_channels)) {
     return Method::winograd;
   }
-  const bool is_large = static_cast<size_t>(count) * sizeof(float) > level2_cache_bytes();
-  return gives_weight && is_large && !is_half ? Method::onednn : Method::direct;
+  // Each thread of the direct kernel goes through sums of its own for every image.
+  const bool is_large = static_cast<size_t>(count) * sizeof(float) > level2_cache_bytes() / 4;
+  const bool fills_panels = weight[1].value() >= product_routines<float>().panel_width;
+  return gives_weight && is_large && fills_panels && groups == 1 && !is_half ? Method::gathered : Method::direct;
 }
 
 bool is_depthwise(const Node& node) {
@@ -53,6 +55,7 @@ std::unique_ptr<Kernel> make_weight_gradient(const Signature& signature, int thr
   if (is_depthwise(signature.node)) return make_depthwise_weight_gradient(signature, threads);
   const Method method = method_for(signature.node, signature.inputs[0].dtype);
   if (method == Method::onednn) return make_onednn_weight_gradient(signature);
+  if (method == Method::gathered) return make_gathered_weight_gradient(signature, threads);
   return (method == Method::winograd ? make_winograd_weight_gradient : make_direct_weight_gradient)(signature, threads);
 }
 

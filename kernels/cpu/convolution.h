@@ -30,6 +30,7 @@ Attributes conv_attributes(const Node& node);
 std::unique_ptr<Kernel> make_direct_conv(const Signature& signature, int threads);
 std::unique_ptr<Kernel> make_direct_weight_gradient(const Signature& signature, int threads);
 std::unique_ptr<Kernel> make_depthwise_weight_gradient(const Signature& signature, int threads);
+std::unique_ptr<Kernel> make_gathered_weight_gradient(const Signature& signature, int threads);
 std::unique_ptr<Kernel> make_winograd_weight_gradient(const Signature& signature, int threads);
 std::unique_ptr<Kernel> make_onednn_weight_gradient(const Signature& signature);
 

@@ -30,7 +30,7 @@ class DirectConv final : public Kernel {
         sweeps_(signature.node.attributes, x_, y_, width_, streams_weights() ? 192 : 48),
         epilogue_(signature.node),
         grid_(quickest_grid(
-            {y_[0] * sweeps_.lines, sweeps_.sweeps[0].line_pixels, groups_ * panels_, width_},
+            {y_[0] * sweeps_.lines, y_line_ / y_.back(), groups_ * panels_, width_},
             parts_for(static_cast<double>(element_count(y_)) * static_cast<double>(depth_) / 4, threads))) {}
 
   std::string name() const override { return product_name<Factor>("direct convolution", epilogue_.names()); }
@@ -84,17 +84,19 @@ class DirectConv final : public Kernel {
 
   // `panels` count through all the groups.
   void multiply(const Arguments& arguments, const Piece& piece, const T* x, Range panels) const {
-    const ptrdiff_t start = (piece.images.begin * y_[1] + piece.lines.begin * sweeps_.target_step) * y_line_;
     for (const Sweep& sweep : sweeps_.sweeps) {
-      const int64_t lines = std::min(piece.lines.end, sweep.lines) - piece.lines.begin;
+      const Range lines = {std::max(piece.lines.begin, sweep.lines.begin), std::min(piece.lines.end, sweep.lines.end)};
+      if (lines.size() <= 0) continue;
+      const ptrdiff_t skipped = (lines.begin - piece.lines.begin) * sweeps_.source_step * sweeps_.image->strides()[0];
+      const ptrdiff_t start = (piece.images.begin * y_[1] + lines.begin * sweeps_.target_step) * y_line_;
       for (int64_t group = panels.begin / panels_; group * panels_ < panels.end; ++group) {
         const int64_t first = std::max<int64_t>(panels.begin - group * panels_, 0) * width_;
         const int64_t column = group * columns_ + first;
-        multiply_streamed(routines_, {.rows = piece.images.size() * lines * sweep.line_pixels,
+        multiply_streamed(routines_, {.rows = piece.images.size() * lines.size() * sweep.line_pixels,
                                       .columns = std::min((panels.end - group * panels_) * width_, columns_) - first,
                                       .depth = sweep.depth,
                                       .stretches = sweep.stretches,
-                                      .a = {x + group * channels_},
+                                      .a = {x + skipped + group * channels_},
                                       .a_rows = sweep.sources.data(),
                                       .b = arguments.input<T>(1) + (group * panels_ * width_ + first) * depth_,
                                       .b_step = width_,

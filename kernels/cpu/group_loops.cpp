@@ -11,41 +11,38 @@
 #include <hwy/foreach_target.h>
 // After foreach_target.h, which includes this file again for each instruction set.
 #include <hwy/cache_control.h>
-#include <hwy/highway.h>
+
+#include "weft/kernels/cpu/vector_math.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-using enum ScalarOp;
 
 template <class T>
 using Tag = hn::CappedTag<T, overrun_bytes / sizeof(T)>;
 
 template <ScalarOp op, class Lanes>
 HWY_INLINE Lanes combined(Lanes a, Lanes b) {
-  if constexpr (op == add) {
+  if constexpr (op == ScalarOp::add) {
     return hn::Add(a, b);
-  } else if constexpr (op == subtract) {
+  } else if constexpr (op == ScalarOp::subtract) {
     return hn::Sub(a, b);
-  } else if constexpr (op == multiply) {
+  } else if constexpr (op == ScalarOp::multiply) {
     return hn::Mul(a, b);
   } else if constexpr (std::is_integral_v<hn::TFromV<Lanes>>) {
-    return op == maximum ? hn::Max(a, b) : hn::Min(a, b);
+    return op == ScalarOp::maximum ? hn::Max(a, b) : hn::Min(a, b);
   } else {
-    // The instructions would drop a NaN.
-    return hn::IfThenElse(hn::Or(op == maximum ? hn::Gt(a, b) : hn::Lt(a, b), hn::IsNaN(a)), a, b);
+    return op == ScalarOp::maximum ? maximum(a, b) : minimum(a, b);
   }
 }
 
 template <ScalarOp op, class T>
 T combined_elements(T a, T b) {
   namespace scalar = reference::arithmetic;
-  if constexpr (op == add) return scalar::add(a, b);
-  if constexpr (op == subtract) return scalar::subtract(a, b);
-  if constexpr (op == multiply) return scalar::multiply(a, b);
-  return op == maximum ? scalar::maximum(a, b) : scalar::minimum(a, b);
+  if constexpr (op == ScalarOp::add) return scalar::add(a, b);
+  if constexpr (op == ScalarOp::subtract) return scalar::subtract(a, b);
+  if constexpr (op == ScalarOp::multiply) return scalar::multiply(a, b);
+  return op == ScalarOp::maximum ? scalar::maximum(a, b) : scalar::minimum(a, b);
 }
 
 template <ScalarOp op, class T>
@@ -127,9 +124,9 @@ using TypedLoops = std::pair<Loop, GroupStep::Loop>;  // Combining and folding.
 
 template <ScalarOp op, class T>
 TypedLoops loops_of() {
-  if constexpr (op != maximum && op != minimum && std::is_signed_v<T> && std::is_integral_v<T>) {
+  if constexpr (op != ScalarOp::maximum && op != ScalarOp::minimum && std::is_signed_v<T> && std::is_integral_v<T>) {
     return loops_of<op, std::make_unsigned_t<T>>();  // Wrapping arithmetic gives the same bits.
-  } else if constexpr (op == subtract) {
+  } else if constexpr (op == ScalarOp::subtract) {
     return {combine<op, T>, nullptr};
   } else {
     return {combine<op, T>, fold<op, T>};
@@ -141,11 +138,11 @@ TypedLoops loops_of() {
 TypedLoops typed_loops(ScalarOp op, DType dtype) {
   return dispatch(dtype == boolean ? u8 : dtype, [&]<class T>() -> TypedLoops {
     if constexpr (std::is_arithmetic_v<T> && !std::is_same_v<T, bool>) {
-      if (op == add) return loops_of<add, T>();
-      if (op == subtract) return loops_of<subtract, T>();
-      if (op == multiply) return loops_of<multiply, T>();
-      if (op == maximum || op == logical_or) return loops_of<maximum, T>();
-      if (op == minimum || op == logical_and) return loops_of<minimum, T>();
+      if (op == ScalarOp::add) return loops_of<ScalarOp::add, T>();
+      if (op == ScalarOp::subtract) return loops_of<ScalarOp::subtract, T>();
+      if (op == ScalarOp::multiply) return loops_of<ScalarOp::multiply, T>();
+      if (op == ScalarOp::maximum || op == ScalarOp::logical_or) return loops_of<ScalarOp::maximum, T>();
+      if (op == ScalarOp::minimum || op == ScalarOp::logical_and) return loops_of<ScalarOp::minimum, T>();
     }
     return {};
   });

@@ -8,6 +8,7 @@
 #include "weft/graph/passes/mix_precision.h"
 #include "weft/graph/passes/patterns.h"
 #include "weft/graph/primitives.h"
+#include "weft/graph/rms_primitives.h"
 #include "weft/kernels/cpu/bfloat16_products.h"
 #include "weft/kernels/cpu/byte_product.h"
 #include "weft/kernels/cpu/convolution.h"
@@ -70,6 +71,7 @@ class Lowering {
     if (node->is(op::byte_matmul)) return Variables{lower_byte_matmul(*node, inputs)};
     if (node->types[0].dtype != f32 && node->types[0].dtype != f64) return std::nullopt;
     if (has_bfloat16_kernel(*node)) return Variables{lower_bfloat16_product(*node, inputs, is_reused(node->inputs[1]))};
+    if (node->is(op::layer_norm_gradient) || node->is(op::rms_norm_gradient)) return without_unread(node, inputs);
     Variable result;
     if (node->is(op::matmul)) result = lower_matmul(*node, inputs, inputs[1].rank() == 2 && is_reused(node->inputs[1]));
     if (node->is(op::conv) || node->is(op::conv_data_gradient))
@@ -93,6 +95,15 @@ class Lowering {
     while (is_view(weight.node()) || weight.node().op->scalar == ScalarOp::cast)
       weight = Variable(weight.node().inputs[0]);
     return weight.kind() == Variable::Kind::placeholder;
+  }
+
+  Variables without_unread(const std::shared_ptr<const Node>& gradient, const Variables& inputs) const {
+    const Variables outputs = outputs_of(gradient);
+    const auto is_read = [&](const Variable& output) { return uses_.contains(output); };
+    Attributes attributes = gradient->attributes;
+    if (!is_read(outputs[0])) attributes.set(skips_dx_key, int64_t{1});
+    if (std::none_of(outputs.begin() + 1, outputs.end(), is_read)) attributes.set(skips_sums_key, int64_t{1});
+    return make_node(*gradient->op, inputs, attributes, gradient->name);
   }
 
   // Takes in relu, as such or as the two halves of a clip from zero.

@@ -35,6 +35,11 @@ extern const Op& paired_weight_gradient;
 // `attention_gradient` with dq, dk and dv side by side, [tokens, heads * (2 d + e)], as one projection needs them.
 extern const Op& joined_attention_gradient;
 
+// On the gradient of a layer or RMS normalization: nothing reads that of x, or those of the weights. A scan computes
+// the first in its steps, and the others afterwards.
+inline constexpr std::string_view skips_dx_key = "cpu.skips_dx";
+inline constexpr std::string_view skips_sums_key = "cpu.skips_sums";
+
 // Where an operator's inputs hold its epilogue.
 struct EpilogueInputs {
   std::optional<size_t> bias;

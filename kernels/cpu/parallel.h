@@ -30,6 +30,7 @@ struct Range {
   int64_t end = 0;
 
   int64_t size() const { return end - begin; }
+  bool operator==(const Range&) const = default;
 };
 
 // Part `part` of [0, count), split evenly.

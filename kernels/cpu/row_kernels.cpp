@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "weft/kernels/cpu/kernel_table.h"
+#include "weft/kernels/cpu/operators.h"
 #include "weft/kernels/cpu/parallel.h"
 #include "weft/kernels/cpu/vector_loops.h"
 
@@ -56,11 +57,10 @@ void normalize_rows(const Arguments& arguments, Range rows, int64_t width, float
   }
 }
 
-// `sums` is [2, width]: these rows' share of the gradients of the scale and of the bias.
-void normalize_rows_gradient(const Arguments& arguments, Range rows, int64_t width, float* sums) {
+// Adds these rows' share of the gradients of the scale and of the bias to `sums`, [2, width], unless that is null.
+void normalize_rows_gradient(const Arguments& arguments, Range rows, int64_t width, bool gives_dx, float* sums) {
   const auto* scale = arguments.input<float>(2);
   const auto count = static_cast<float>(width);
-  std::fill_n(sums, 2 * width, 0.F);
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const float* dy = arguments.input<float>(0) + row * width;
     const float* x = arguments.input<float>(1) + row * width;
@@ -69,15 +69,17 @@ void normalize_rows_gradient(const Arguments& arguments, Range rows, int64_t wid
     const Vector inverse = splat(arguments.input<float>(4)[row]);
     const auto normal = [=](auto chunk) HWY_ATTR { return (chunk.load(x) - mean) * inverse; };
     const auto scaled = [=](auto chunk) HWY_ATTR { return chunk.load(dy) * chunk.load(scale); };
+    for_chunks(sums != nullptr ? width : 0, [=](auto chunk) HWY_ATTR {
+      const Vector gradient = chunk.load(dy);
+      chunk.store(hn::MulAdd(gradient, normal(chunk), chunk.load(sums)), sums);
+      chunk.store(gradient + chunk.load(sums + width), sums + width);
+    });
+    if (!gives_dx) continue;
     const Vector shift = splat(sum_of(width, scaled) / count);
     const Vector tilt =
         splat(sum_of(width, [=](auto chunk) HWY_ATTR { return scaled(chunk) * normal(chunk); }) / count);
     for_chunks(width, [=](auto chunk) HWY_ATTR {
-      const Vector gradient = chunk.load(dy);
-      const Vector value = normal(chunk);
-      chunk.store(hn::NegMulAdd(value, tilt, scaled(chunk) - shift) * inverse, dx);
-      chunk.store(hn::MulAdd(gradient, value, chunk.load(sums)), sums);
-      chunk.store(gradient + chunk.load(sums + width), sums + width);
+      chunk.store(hn::NegMulAdd(normal(chunk), tilt, scaled(chunk) - shift) * inverse, dx);
     });
   }
 }
@@ -94,11 +96,10 @@ void rms_rows(const Arguments& arguments, Range rows, int64_t width, float epsil
   }
 }
 
-// `sums` is [width]: these rows' share of the gradient of the scale.
-void rms_rows_gradient(const Arguments& arguments, Range rows, int64_t width, float* sums) {
+// The same, with the scale alone.
+void rms_rows_gradient(const Arguments& arguments, Range rows, int64_t width, bool gives_dx, float* sums) {
   const auto* scale = arguments.input<float>(2);
   const auto count = static_cast<float>(width);
-  std::fill_n(sums, width, 0.F);
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const float* dy = arguments.input<float>(0) + row * width;
     const float* x = arguments.input<float>(1) + row * width;
@@ -106,13 +107,14 @@ void rms_rows_gradient(const Arguments& arguments, Range rows, int64_t width, fl
     const Vector inverse = splat(arguments.input<float>(3)[row]);
     const auto normal = [=](auto chunk) HWY_ATTR { return chunk.load(x) * inverse; };
     const auto scaled = [=](auto chunk) HWY_ATTR { return chunk.load(dy) * chunk.load(scale); };
+    for_chunks(sums != nullptr ? width : 0, [=](auto chunk) HWY_ATTR {
+      chunk.store(hn::MulAdd(chunk.load(dy), normal(chunk), chunk.load(sums)), sums);
+    });
+    if (!gives_dx) continue;
     const Vector tilt =
         splat(sum_of(width, [=](auto chunk) HWY_ATTR { return scaled(chunk) * normal(chunk); }) / count);
-    for_chunks(width, [=](auto chunk) HWY_ATTR {
-      const Vector value = normal(chunk);
-      chunk.store(hn::MulAdd(chunk.load(dy), value, chunk.load(sums)), sums);
-      chunk.store(hn::NegMulAdd(value, tilt, scaled(chunk)) * inverse, dx);
-    });
+    for_chunks(width, [=](auto chunk)
+                          HWY_ATTR { chunk.store(hn::NegMulAdd(normal(chunk), tilt, scaled(chunk)) * inverse, dx); });
   }
 }
 
@@ -167,6 +169,8 @@ std::unique_ptr<Kernel> make_norm_gradient(const Signature& signature, int threa
   constexpr int weights = is_centred ? 2 : 1;
   const Rows rows(signature, threads);
   const size_t part_bytes = cache_aligned(weights * static_cast<size_t>(rows.width) * sizeof(float));
+  const bool gives_dx = !signature.node.attributes.has(skips_dx_key);
+  const bool gives_sums = !signature.node.attributes.has(skips_sums_key);
   const auto run = [=, add = loop_for(ScalarOp::add, f32, f32)](const Arguments& arguments) {
     const auto differentiate =
         is_centred ? HWY_DYNAMIC_POINTER(normalize_rows_gradient) : HWY_DYNAMIC_POINTER(rms_rows_gradient);
@@ -174,8 +178,11 @@ std::unique_ptr<Kernel> make_norm_gradient(const Signature& signature, int threa
       return reinterpret_cast<float*>(arguments.scratch + static_cast<size_t>(part) * part_bytes);
     };
     in_parallel(rows.parts, [&](int part) {
-      differentiate(arguments, share_of(rows.count, part, rows.parts), rows.width, sums_of(part));
+      float* sums = gives_sums ? sums_of(part) : nullptr;
+      if (gives_sums) std::fill_n(sums, weights * rows.width, 0.F);
+      differentiate(arguments, share_of(rows.count, part, rows.parts), rows.width, gives_dx, sums);
     });
+    if (!gives_sums) return;
     for (int part = 1; part < rows.parts; ++part) {
       add(sums_of(0), sums_of(0), sums_of(part), nullptr, weights * rows.width);
     }

@@ -36,6 +36,21 @@ HWY_INLINE void unrolled(const Body& body) {
   }
 }
 
+// Stores fewer than all the lanes. Before AVX-512 a masked store is several times slower than a few short ones.
+template <class Lanes>
+HWY_INLINE void store_first(Lanes value, hn::TFromV<Lanes>* target, size_t count) {
+  constexpr hn::DFromV<Lanes> d;
+  constexpr size_t half = hn::MaxLanes(d) / 2;
+  if constexpr (HWY_TARGET <= HWY_AVX3) {
+    hn::StoreN(value, d, target, count);
+  } else if constexpr (half > 0) {
+    constexpr hn::Half<hn::DFromV<Lanes>> narrow;
+    if (count < half) return store_first(hn::LowerHalf(narrow, value), target, count);
+    hn::StoreU(hn::LowerHalf(narrow, value), narrow, target);
+    store_first(hn::UpperHalf(narrow, value), target + half, count - half);
+  }
+}
+
 // One vector's worth of an array, or what is left of it. Missing lanes read as `fill`.
 template <bool is_whole>
 struct Chunk {
@@ -48,7 +63,7 @@ struct Chunk {
   }
   HWY_INLINE void store(Vector value, float* array) const {
     if constexpr (is_whole) return hn::StoreU(value, floats, array + at);
-    hn::StoreN(value, floats, array + at, count);
+    store_first(value, array + at, count);
   }
   HWY_INLINE Vector zero_missing(Vector value) const {
     if constexpr (is_whole) return value;
@@ -89,12 +104,19 @@ HWY_INLINE Vector polynomial(Vector x, double c0, Rest... rest) {
   }
 }
 
-// These give NaN if either operand is, which the instructions do not.
-HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b); }
-HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b); }
-
-// These keep NaN. Only on x86 do Min and Max give their second operand whenever the first is not strictly beyond it.
+// Only on x86 do Min and Max give their second operand whenever the first is not strictly beyond it.
 inline constexpr bool prefers_second_operand = HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2;
+
+// These four keep NaN, which the instructions do not.
+template <class Lanes>
+HWY_INLINE Lanes maximum(Lanes a, Lanes b) {
+  return hn::IfThenElse(hn::IsNaN(a), a, prefers_second_operand ? hn::Max(a, b) : hn::IfThenElse(hn::Gt(a, b), a, b));
+}
+
+template <class Lanes>
+HWY_INLINE Lanes minimum(Lanes a, Lanes b) {
+  return hn::IfThenElse(hn::IsNaN(a), a, prefers_second_operand ? hn::Min(a, b) : hn::IfThenElse(hn::Lt(a, b), a, b));
+}
 
 template <class Lanes>
 HWY_INLINE Lanes at_most(Lanes x, hn::TFromV<Lanes> limit) {

@@ -52,6 +52,18 @@ Sizes small_images(Dice& dice) {
   return sizes;
 }
 
+Sizes mostly_padding(Dice& dice) {
+  const auto axis = [&] {
+    const int64_t dilation = dice(4, 20);
+    return Axis{dice(12, 24), 3, dice(1, 2), dilation, dilation + dice(0, 5), dilation};
+  };
+  return {dice(1, 3), dice(0, 1) == 0 ? 5 : 200, dice(1, 3), {axis(), axis()}};
+}
+
+Sizes heavy_images(Dice& dice) {
+  return {dice(1, 5), dice(100, 140), dice(130, 200), {{dice(1, 3), 3, 2, 1}, {dice(2, 4), 4, dice(1, 2), 2, 1, 1}}};
+}
+
 Sizes long_signals(Dice& dice) { return {dice(1, 2), dice(20, 30), dice(1, 2), {any_axis(dice, 5000, 7000)}}; }
 
 Sizes tall_images(Dice& dice) {
@@ -111,9 +123,14 @@ void check(Sizes (*draw)(Dice&), uint64_t count) {
 }
 
 TEST(CpuRandomConvolution, SmallImages) { check(small_images, 40); }
+TEST(CpuRandomConvolution, MostlyPadding) { check(mostly_padding, 12); }
+TEST(CpuRandomConvolution, HeavyImages) { check(heavy_images, 4); }
 TEST(CpuRandomConvolution, LongSignals) { check(long_signals, 8); }
 TEST(CpuRandomConvolution, TallImages) { check(tall_images, 8); }
 TEST(CpuRandomConvolution, HeavyWeights) { check(heavy_weights, 6); }
+TEST(CpuRandomConvolution, HeavyWeightsOnManyPixels) {
+  check([](Dice& dice) { return Sizes{3, 70, dice(130, 140), {{dice(88, 92), 16, 1, 8, 7}}}; }, 1);
+}
 TEST(CpuRandomConvolution, Winograd) { check(winograd, 12); }
 TEST(CpuRandomConvolution, HeavyWinograd) { check(heavy_winograd, 4); }
 TEST(CpuRandomConvolution, WideGroups) { check(wide_groups, 12); }

@@ -127,6 +127,13 @@ TEST(Executor, PacksWeightsAgainWhenTheyChange) {
   EXPECT_THAT(first_of(reader.run(ones)), ElementsAre(60));
 }
 
+TEST(Executor, RefusesThePositionOfAnExtremeOfNothing) {
+  const Variable x = input("x", {f32, {"n"}});
+  Executor executor{Program(Function({x}, {argmax(x)}))};
+  EXPECT_THAT(first_of(executor.run({floats({1, 5, 2})})), ElementsAre(1));
+  EXPECT_ERROR(executor.run({Tensor::zeros(f32, {0})}), "argmax, which takes no empty axis");
+}
+
 TEST(Executor, NamesWhatIsWrongWithItsInputs) {
   const Variable a = input("a", {f32, {"n"}});
   const Variable b = input("b", {f32, {"n"}});
