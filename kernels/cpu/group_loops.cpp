@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <limits>
+#include <numeric>
 #include <utility>
 
 #include "weft/kernels/reference/arithmetic.h"
@@ -66,8 +68,8 @@ HWY_INLINE auto lanes_of(const GroupStep::Lanes& bytes) {
 }
 
 // A group is runs of the target's length. Adding them up as they lie also fills the lanes between the groups, with
-// nonsense that the shuffle leaves out.
-template <ScalarOp op, class T>
+// nonsense that the shuffle leaves out. With `known_runs`, they are that many, and no longer than a vector.
+template <ScalarOp op, class T, size_t known_runs = 0>
 void fold(const GroupStep& step, void* target, const void* source, size_t groups) {
   constexpr Tag<T> d;
   const auto order = hn::IndicesFromVec(d, lanes_of<T>(step.order));
@@ -75,19 +77,78 @@ void fold(const GroupStep& step, void* target, const void* source, size_t groups
   const size_t length = step.source_length;
   const size_t run = step.target_length;
   const size_t together = step.together;
-  const size_t last = (length - 1) / run * run;
+  const size_t whole_runs = (length - 1) / run;  // Before the last.
+  const size_t last = whole_runs * run;
   for (size_t group = 0; group < groups; group += together) {
     const T* from = static_cast<const T*>(source) + group * length;
     T* to = static_cast<T*>(target) + group * run;
     size_t at = 0;
     do {
       auto total = hn::LoadU(d, from + at);
-      for (size_t term = run; term < last; term += run) total = combined<op>(total, hn::LoadU(d, from + at + term));
+      for (size_t term = 1; term < (known_runs != 0 ? known_runs - 1 : whole_runs); ++term) {
+        total = combined<op>(total, hn::LoadU(d, from + at + term * run));
+      }
       total = hn::IfThenElse(has_last, combined<op>(total, hn::LoadU(d, from + at + last)), total);
       hn::StoreU(hn::TableLookupLanes(total, order), d, to + at);
       at += hn::MaxLanes(d);
-    } while (at < run);
+    } while (known_runs == 0 && at < run);
   }
+}
+
+// Short groups of floats to one each, with no shuffle across the halves of a vector, which is slow. Each half first
+// takes the quads of one group.
+template <ScalarOp op>
+void fold_quads(const GroupStep& step, void* target, const void* source, size_t groups) {
+  constexpr hn::CappedTag<float, 8> d;
+  constexpr hn::Repartition<double, decltype(d)> pairs;
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  const size_t length = step.source_length;
+  const size_t last = (length - 1) / 4 * 4;
+  const auto has_last = hn::Lt(hn::Dup128VecFromValues(d, 0, 1, 2, 3), hn::Set(d, static_cast<float>(length - last)));
+  const auto identity = hn::Set(d, op == ScalarOp::add        ? -0.F
+                                   : op == ScalarOp::multiply ? 1
+                                   : op == ScalarOp::maximum  ? -infinity
+                                                              : infinity);
+  const auto* from = static_cast<const float*>(source);
+  auto* to = static_cast<float*>(target);
+  for (; groups >= hn::MaxLanes(d);
+       groups -= hn::MaxLanes(d), from += hn::MaxLanes(d) * length, to += hn::MaxLanes(d)) {
+    std::array<hn::Vec<decltype(d)>, 4> quads;
+    const auto load = [&](size_t i, size_t at)
+                          WEFT_INLINE_LAMBDA { return load_quads(d, from + i * length + at, length); };
+    unrolled<4>([&](auto i) WEFT_INLINE_LAMBDA { quads[i] = hn::IfThenElse(has_last, load(i, last), identity); });
+    for (size_t at = last; at != 0; at -= 4) {
+      unrolled<4>([&](auto i) WEFT_INLINE_LAMBDA { quads[i] = combined<op>(load(i, at - 4), quads[i]); });
+    }
+    const auto halved = [&](auto tag, auto a, auto b) WEFT_INLINE_LAMBDA {
+      return combined<op>(hn::BitCast(d, hn::InterleaveLower(tag, hn::BitCast(tag, a), hn::BitCast(tag, b))),
+                          hn::BitCast(d, hn::InterleaveUpper(tag, hn::BitCast(tag, a), hn::BitCast(tag, b))));
+    };
+    hn::StoreU(halved(pairs, halved(d, quads[0], quads[1]), halved(d, quads[2], quads[3])), d, to);
+  }
+  for (; groups > 0; --groups, from += length)
+    *to++ = std::accumulate(from + 1, from + length, *from, combined_elements<op, float>);
+}
+
+template <ScalarOp op>
+void fold_pairs(const GroupStep& /*step*/, void* target, const void* source, size_t groups) {
+  const auto* from = static_cast<const float*>(source);
+  auto* to = static_cast<float*>(target);
+  size_t group = 0;
+  for (; group + lanes <= groups; group += lanes) {
+    const Vector low = hn::LoadU(floats, from + 2 * group);
+    const Vector high = hn::LoadU(floats, from + 2 * group + lanes);
+    hn::StoreU(combined<op>(hn::ConcatEven(floats, high, low), hn::ConcatOdd(floats, high, low)), floats, to + group);
+  }
+  for (; group < groups; ++group) to[group] = combined_elements<op>(from[2 * group], from[2 * group + 1]);
+}
+
+// Floats have these besides `fold`, since the 16-bit ones must first be widened, which leaves less time.
+template <ScalarOp op>
+GroupStep::Loop short_fold_of(size_t length, size_t run) {
+  if (run == 1) return length == 2 ? fold_pairs<op> : fold_quads<op>;
+  const size_t runs = run > lanes ? 0 : (length + run - 1) / run;
+  return runs == 2 ? fold<op, float, 2> : runs == 3 ? fold<op, float, 3> : fold<op, float>;
 }
 
 template <class T>
@@ -148,6 +209,15 @@ TypedLoops typed_loops(ScalarOp op, DType dtype) {
   });
 }
 
+GroupStep::Loop float_fold(ScalarOp op, size_t length, size_t run) {
+  switch (op) {
+    case ScalarOp::add: return short_fold_of<ScalarOp::add>(length, run);
+    case ScalarOp::multiply: return short_fold_of<ScalarOp::multiply>(length, run);
+    case ScalarOp::maximum: return short_fold_of<ScalarOp::maximum>(length, run);
+    default: return short_fold_of<ScalarOp::minimum>(length, run);
+  }
+}
+
 std::pair<FillLoop, GroupStep::Loop> spreading_loops(size_t element_bytes) {
   switch (element_bytes) {
     case 1: return {fill<uint8_t>, repeat<uint8_t>};
@@ -173,6 +243,7 @@ HWY_AFTER_NAMESPACE();
 namespace weft::cpu {
 
 HWY_EXPORT(typed_loops);
+HWY_EXPORT(float_fold);
 HWY_EXPORT(spreading_loops);
 HWY_EXPORT(stream_lines);
 HWY_EXPORT(vector_bytes);
@@ -181,6 +252,7 @@ namespace {
 
 // Up to here, loading more runs is faster than another step.
 constexpr size_t most_short_runs = 5;
+constexpr size_t most_in_quads = 40;
 
 void set_lane(GroupStep::Lanes& lanes, size_t lane, size_t bytes, uint64_t value) {
   static_assert(HWY_IS_LITTLE_ENDIAN);
@@ -205,11 +277,14 @@ void add_folding_steps(std::vector<GroupStep>& steps, ScalarOp reduction, DType 
   const size_t bytes = size_of(dtype);
   const size_t lanes = HWY_DYNAMIC_DISPATCH(vector_bytes)() / bytes;
   while (count > 1) {
-    const size_t left = std::clamp<size_t>(lanes / length, 1, (count + most_short_runs - 1) / most_short_runs);
+    const bool is_quads = dtype == f32 && length == 1 && count <= most_in_quads;
+    const size_t left =
+        is_quads ? 1 : std::clamp<size_t>(lanes / length, 1, (count + most_short_runs - 1) / most_short_runs);
     const size_t whole = count * length;
     const size_t run = left * length;
     GroupStep step = {.groups = groups, .source_length = whole, .target_length = run};
-    step.loop = HWY_DYNAMIC_DISPATCH(typed_loops)(reduction, dtype).second;
+    step.loop = dtype == f32 ? HWY_DYNAMIC_DISPATCH(float_fold)(reduction, whole, run)
+                             : HWY_DYNAMIC_DISPATCH(typed_loops)(reduction, dtype).second;
     step.together = run < lanes ? (lanes - run) / whole + 1 : 1;
     for (size_t lane = 0; lane < lanes; ++lane) {
       set_lane(step.order, lane, bytes, std::min(lane / run * whole + lane % run, lanes - 1));

@@ -6,28 +6,15 @@
 #define HWY_TARGET_INCLUDE "weft/kernels/cpu/transposing.cpp"
 #include <hwy/foreach_target.h>
 // After foreach_target.h, which includes this file again for each instruction set.
-#include <hwy/highway.h>
+#include "weft/kernels/cpu/vector_math.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 // The source's rows may all fall in one cache set, which holds no more than eight.
 using Words = hn::CappedTag<float, 8>;
 constexpr auto band = static_cast<int64_t>(hn::MaxLanes(Words()));
-
-#if HWY_TARGET != HWY_SCALAR
-// Four elements of every fourth row.
-template <class Tag>
-HWY_INLINE hn::Vec<Tag> load_quads(Tag d, const float* source, ptrdiff_t row) {
-  if constexpr (hn::MaxLanes(Tag()) == 4) {
-    return hn::LoadU(d, source);
-  } else {
-    return hn::Combine(d, hn::LoadU(hn::Half<Tag>(), source + 4 * row), hn::LoadU(hn::Half<Tag>(), source));
-  }
-}
 
 // Four rows of the target, `band` wide.
 HWY_INLINE void transpose_quads(float* target, ptrdiff_t target_row, const float* source, ptrdiff_t source_row) {
@@ -44,7 +31,6 @@ HWY_INLINE void transpose_quads(float* target, ptrdiff_t target_row, const float
   store(2, hn::InterleaveLower(pairs, front_high, back_high));
   store(3, hn::InterleaveUpper(pairs, front_high, back_high));
 }
-#endif
 
 }  // namespace
 
@@ -53,11 +39,9 @@ void transpose_floats(float* target, ptrdiff_t target_row, const float* source, 
   for (int64_t first = 0; first < columns; first += band) {
     const int64_t end = HWY_MIN(first + band, columns);
     int64_t row = 0;
-#if HWY_TARGET != HWY_SCALAR
     for (; end - first == band && row + 4 <= rows; row += 4) {
       transpose_quads(target + row * target_row + first, target_row, source + first * source_row + row, source_row);
     }
-#endif
     for (int64_t column = first; column < end; ++column) {
       for (int64_t rest = row; rest < rows; ++rest) {
         std::memcpy(target + rest * target_row + column, source + column * source_row + rest, sizeof(float));

@@ -51,6 +51,16 @@ HWY_INLINE void store_first(Lanes value, hn::TFromV<Lanes>* target, size_t count
   }
 }
 
+// Four elements of every fourth row.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> load_quads(Tag d, const float* source, ptrdiff_t row) {
+  if constexpr (hn::MaxLanes(Tag()) == 4) {
+    return hn::LoadU(d, source);
+  } else {
+    return hn::Combine(d, hn::LoadU(hn::Half<Tag>(), source + 4 * row), hn::LoadU(hn::Half<Tag>(), source));
+  }
+}
+
 // One vector's worth of an array, or what is left of it. Missing lanes read as `fill`.
 template <bool is_whole>
 struct Chunk {
