@@ -63,6 +63,12 @@ std::unordered_set<const Node*> unchanging_nodes(const Graph& graph) {
   return unchanging;
 }
 
+bool comes_into_body(Variable weight) {
+  while (is_view(weight.node()) || weight.node().op->scalar == ScalarOp::cast)
+    weight = Variable(weight.node().inputs[0]);
+  return weight.kind() == Variable::Kind::placeholder;
+}
+
 class Lowering {
  public:
   explicit Lowering(const Graph& graph) : uses_(count_uses(graph)), unchanging_(unchanging_nodes(graph)) {}
@@ -73,7 +79,7 @@ class Lowering {
     if (has_bfloat16_kernel(*node)) return Variables{lower_bfloat16_product(*node, inputs, is_reused(node->inputs[1]))};
     if (node->is(op::layer_norm_gradient) || node->is(op::rms_norm_gradient)) return without_unread(node, inputs);
     Variable result;
-    if (node->is(op::matmul)) result = lower_matmul(*node, inputs, inputs[1].rank() == 2 && is_reused(node->inputs[1]));
+    if (node->is(op::matmul)) result = lower_product(*node, inputs);
     if (node->is(op::conv) || node->is(op::conv_data_gradient))
       result = lower_conv(*node, inputs, is_reused(node->inputs[1]));
     if (result && result.node().is(depthwise_conv) && uses_.at(node->inputs[0]) == 1) result = with_expansion(result);
@@ -89,12 +95,15 @@ class Lowering {
  private:
   // Whether one packing serves many products: those of later runs, or of a loop's later steps. Otherwise a product
   // packs its own blocks as it goes, which keeps them in the cache.
-  bool is_reused(Variable weight) const {
-    if (!element_count(weight.dims()).known()) return false;
-    if (unchanging_.contains(&weight.node())) return true;
-    while (is_view(weight.node()) || weight.node().op->scalar == ScalarOp::cast)
-      weight = Variable(weight.node().inputs[0]);
-    return weight.kind() == Variable::Kind::placeholder;
+  bool is_reused(const Variable& weight) const {
+    return element_count(weight.dims()).known() && (unchanging_.contains(&weight.node()) || comes_into_body(weight));
+  }
+
+  Variable lower_product(const Node& node, const Variables& inputs) const {
+    const bool prepacks = inputs[1].rank() == 2 && is_reused(node.inputs[1]);
+    const Variable result = lower_matmul(node, inputs, prepacks);
+    if (!prepacks || !comes_into_body(node.inputs[1])) return result;
+    return apply(product, result.node().inputs, Attributes(result.node().attributes).set(in_loop_key, int64_t{1}));
   }
 
   Variables without_unread(const std::shared_ptr<const Node>& gradient, const Variables& inputs) const {

@@ -44,9 +44,10 @@ class ProductKernel final : public Kernel {
         depth_(ceil_div(a_.shape.back(), per_step)),
         columns_(signature.outputs[0].shape.back()),
         is_packed_(signature.node.attributes.integer("packed") != 0),
+        fetches_(is_packed_ && gains_from_fetching(signature)),
         epilogue_(signature.node) {
     block_depth_ = std::max<int64_t>(1, ceil_div(depth_, std::max<int64_t>(1, ceil_div(depth_, max_block_depth))));
-    // A packed block leaves room for the next, which is fetched meanwhile.
+    // A packed block leaves room for the next, which may be fetched meanwhile.
     const auto block_elements = static_cast<int64_t>(level2_cache_bytes() / (is_packed_ ? 4 : 2) / sizeof(T));
     block_panels_ = std::clamp<int64_t>(block_elements / block_depth_ / width_, 1, panels());
     split(threads);
@@ -81,6 +82,13 @@ class ProductKernel final : public Kernel {
 
  private:
   static constexpr int64_t per_step = ProductRoutines<T, Factor>::factors_per_step;
+
+  // A row or two wait for memory either way, and asking twice slows them. A loop's earlier step has left B near.
+  bool gains_from_fetching(const Signature& signature) const {
+    const bool is_near = signature.node.attributes.has(in_loop_key) &&
+                         static_cast<size_t>(element_count(b_.shape)) * sizeof(T) <= 4 * level2_cache_bytes();
+    return rows_ > 2 && !is_near;
+  }
 
   bool reads_a_in_place() const {
     if (per_step == 1) return a_.strides.back() == 1 || columns_ <= width_;
@@ -138,8 +146,7 @@ class ProductKernel final : public Kernel {
         const ptrdiff_t corner = (matrix * rows_ + rows.begin) * columns_ + column;
         block.columns = std::min(panels.size() * width_, columns_ - column);
         block.b = is_packed_ ? packed_at(step, done) : scratch;
-        if (is_packed_)
-          block.next_b = done + 1 < blocks ? packed_at(step, done + 1) : packed_at(step + block_depth_, 0);
+        if (fetches_) block.next_b = done + 1 < blocks ? packed_at(step, done + 1) : packed_at(step + block_depth_, 0);
         block.b_panel = (is_packed_ ? depth_ : block.depth) * width_;
         block.c = arguments.output<T>() + corner;
         if (!is_packed_) {
@@ -168,6 +175,7 @@ class ProductKernel final : public Kernel {
   int64_t depth_;  // In steps.
   int64_t columns_;
   bool is_packed_;
+  bool fetches_;
   EpilogueInputs epilogue_;
   // Where each row of a packed A starts, in a whole block of steps and in the last. Empty if A is not packed.
   std::vector<ptrdiff_t> strip_rows_;

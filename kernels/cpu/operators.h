@@ -35,6 +35,9 @@ extern const Op& paired_weight_gradient;
 // `attention_gradient` with dq, dk and dv side by side, [tokens, heads * (2 d + e)], as one projection needs them.
 extern const Op& joined_attention_gradient;
 
+// On a product in the body of a loop, whose steps all have the same weight.
+inline constexpr std::string_view in_loop_key = "cpu.in_loop";
+
 // On the gradient of a layer or RMS normalization: nothing reads that of x, or those of the weights. A scan computes
 // the first in its steps, and the others afterwards.
 inline constexpr std::string_view skips_dx_key = "cpu.skips_dx";

@@ -62,8 +62,11 @@ struct TileSetup {
     }
   }
 
-  // A short program has room for larger tiles, and needs them to hide the time between tiles.
-  static int64_t tile_bytes(const TileProgram& program) { return program.slot_count <= 4 ? 4096 : 2048; }
+  // A short program has room for larger tiles, and needs them to hide the time between tiles. A long one needs them to
+  // hide the time between its calls.
+  static int64_t tile_bytes(const TileProgram& program) {
+    return program.slot_count <= 4 || program.calls.size() >= 10 ? 4096 : 2048;
+  }
 
   int64_t widest() const { return static_cast<int64_t>(program.widest_element); }
   size_t pointer_count() const { return program.registers.size() + 2 * operands.size(); }
