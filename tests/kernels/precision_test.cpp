@@ -91,6 +91,10 @@ std::vector<Product> products() {
       {"conv_of_one_axis", {1, 8, 30}, {70, 8, 3}, sliding({.dilation = 2}), "direct"},
       {"conv_of_one_pixel", {2, 12, 5, 5}, {20, 12, 1, 1}, sliding({}), "matmul"},
       {"conv_transpose", {2, 8, 4, 5}, {8, 10, 3, 3}, spreading, "direct"},
+      {"conv_of_wide_dilation", {2, 8, 20, 20}, {10, 8, 3, 3}, sliding({.padding = 12, .dilation = 12}), "direct"},
+      {"conv_of_heavy_weights", {2, 300, 6}, {200, 300, 5}, sliding({.padding = 1}), "direct"},
+      {"conv_of_a_long_signal", {3, 8, 1100}, {16, 8, 3}, sliding({.padding = 1}), "direct"},
+      {"conv_of_few_tiles", {1, 256, 2, 3}, {200, 256, 3, 3}, sliding({.padding = 1}), "Winograd"},
       {"conv_of_many_channels", {1, 66, 5, 5}, {70, 66, 3, 3}, sliding({.padding = 1}), "Winograd"},
   };
 }
