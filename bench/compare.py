@@ -91,7 +91,14 @@ class Comparison:
         runs = self.timed(INFERENCE, self.beside_onnx_runtime)
         sides = ["Weft (ms)", "ONNX Runtime (ms)"]
         print_ratios(["Inference", *sides], runs, "ms", {})
-        print_ratios(["Load to first result", *sides], runs, "first_result_ms", {"from_weft_ms": "From `.weft` (ms)"})
+        print_ratios(["Load to first result", *sides], runs, "first_result_ms", {})
+        # The cost of fresh pages varies more than the two formats differ.
+        keys = ["first_result_ms", "from_weft_ms"]
+        rows = [
+            [f"`{name}`", *(f"{min(ours[key] for ours, _ in pairs):.3g}" for key in keys)]
+            for name, pairs in runs.items()
+        ]
+        scaling.print_table(["Quickest load to first result", "From ONNX (ms)", "From `.weft` (ms)"], rows)
         if self.options.chart:
             groups = {"Training, against PyTorch's best form": steps, "Inference, against ONNX Runtime": runs}
             self.options.chart.write_text(bar_chart({title: median_ratios(each) for title, each in groups.items()}))
