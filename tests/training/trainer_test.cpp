@@ -201,7 +201,7 @@ TEST(Fit, GivesTheTrainerItsRateBackAfterAnError) {
 }
 
 TEST(Fit, RefusesAFigureUnderTheNameOfACounter) {
-  for (const std::string name : {"epoch", "steps"}) {
+  for (const std::string name : {"epoch", "steps", "rate", "samples_per_second", "seconds"}) {
     const FitOptions options = {.evaluate = [&] { return Figures{{name, 0.5}}; }};
     EXPECT_ERROR(Descent().run(options), "a figure cannot be named \"" + name);
   }

@@ -1,6 +1,7 @@
 #include "weft/training/runs/history.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <ranges>
@@ -44,7 +45,9 @@ double take(Figures& entries, std::string_view key) {
 std::string to_json_line(const EpochReport& report) {
   Json object = {{"epoch", report.epoch}, {"steps", report.steps}};
   for (const auto& [name, value] : report.figures) {
-    if (name == "epoch" || name == "steps") fail("a figure cannot be named \"{}\", which the log has already", name);
+    const bool is_taken =
+        std::ranges::count(std::array{"epoch", "steps", "rate", "samples_per_second", "seconds"}, name) != 0;
+    if (is_taken) fail("a figure cannot be named \"{}\", which the log has already", name);
     object[name] = value;
   }
   object["rate"] = report.rate;
