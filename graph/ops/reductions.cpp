@@ -4,7 +4,6 @@
 #include <ranges>
 
 #include "weft/graph/gradients.h"
-#include "weft/graph/ops/agreement.h"
 #include "weft/graph/ops/building.h"
 #include "weft/graph/ops/checks.h"
 #include "weft/graph/ops/sources.h"
@@ -90,13 +89,12 @@ Variable position_of_extreme(std::string_view call, ScalarOp kind, const Operand
   const size_t position = normalize_axis(axis, x.rank());
   const Dim& size = x.dims()[position];
   if (size == 0) reject("expected elements along axis {}, but got {}", axis, x.type());
-  const AgreementSite elements(text("{}, which takes no empty axis,", call));
-  const Variable filled = conformed(x, axis, max_of(size, 1));
   const DType dtype = position_dtype(size);
-  const Variable positions =
-      reshape(cast(arange(filled.dim(axis)), dtype), joined({filled.dim(axis)}, Dims(x.rank() - position - 1, 1)));
-  const Variable chosen = is_extreme(filled, reduce(call, kind, filled, {axis}, true));
-  return cast(min(where(chosen, positions, size_value(size, dtype)), {axis}, keep_dims), i64);
+  const Variable positions = reshape(cast(arange(size), dtype), joined({size}, Dims(x.rank() - position - 1, 1)));
+  const Variable chosen = is_extreme(x, reduce(call, kind, x, {axis}, true));
+  const Variable first = cast(min(where(chosen, positions, size_value(size, dtype)), {axis}, keep_dims), i64);
+  // An axis that turns out empty has no position to give.
+  return size.known() ? first : checked_indices(minimum(first, size_value(size)), size);
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ struct Matrix {
 template <class T>
 struct Epilogue {
   const T* bias = nullptr;    // One for each column.
-  const T* addend = nullptr;  // Laid out like the result, and perhaps the result itself.
+  const T* addend = nullptr;  // Laid out like the result, but never the result: some kernels write that twice.
   bool relu = false;
   T ceiling = std::numeric_limits<T>::infinity();  // Only with `relu`.
 

@@ -146,9 +146,13 @@ const bool has_kernels = add_kernels({{"cpu.pack_bytes", make_packing}, {"cpu.by
 // This keeps the composite whole until it is lowered.
 const bool registered = add_kernels({{"byte_matmul"}});
 
-// oneDNN's answer heeds WEFT_CPU_ISA.
 bool has_vnni() {
+#ifdef __x86_64__
+  // oneDNN's answer heeds WEFT_CPU_ISA.
   return (dnnl_get_effective_cpu_isa() & dnnl_cpu_isa_avx512_core_vnni) == dnnl_cpu_isa_avx512_core_vnni;
+#else
+  return false;
+#endif
 }
 
 }  // namespace

@@ -66,6 +66,8 @@ void for_runs(const Phase& phase, int64_t size, const Body& body) {
 
 // Whether leaving the padding out saves enough products, for the shorter sweeps that it makes.
 bool is_worth_trimming(const AxisPhases& phases, const Shape& x, int64_t batch) {
+  constexpr double max_stretches = 1 << 14;  // A long window would have a list of its own for each position.
+  double stretches = 1;
   double kept = 1;
   auto sweep_pixels = static_cast<double>(batch);
   for (size_t axis = 0; axis < phases.size(); ++axis) {
@@ -73,18 +75,22 @@ bool is_worth_trimming(const AxisPhases& phases, const Shape& x, int64_t batch) 
     int64_t all = 0;
     int64_t positions = 0;
     int64_t runs = 0;
+    int64_t listed = 0;
     for (const Phase& phase : phases[axis]) {
       for_runs(phase, x[1 + axis], [&](Range run, Range places) {
         inside += run.size() * places.size();
         all += run.size() * std::ssize(phase.places);
         positions += run.size();
+        listed += std::max<int64_t>(places.size(), 1);
         ++runs;
       });
     }
+    stretches *= static_cast<double>(listed);
     kept *= static_cast<double>(inside) / static_cast<double>(std::max<int64_t>(all, 1));
     sweep_pixels *= static_cast<double>(positions) / static_cast<double>(runs);
   }
-  return kept * (1 + wide_strip_rows / sweep_pixels) < 0.8;
+  // Each sweep costs about a strip more than its pixels, and the estimate is too rough to act on less than a fifth.
+  return stretches <= max_stretches && kept * (1 + wide_strip_rows / sweep_pixels) < 0.8;
 }
 
 std::vector<Phase> without_padding(const std::vector<Phase>& phases, int64_t size) {

@@ -53,7 +53,9 @@ template <class T, class Factor>
 class WeightPacker final : public Kernel {
  public:
   WeightPacker(const Packing& packing, int threads)
-      : packing_(packing), parts_(parts_for(static_cast<double>(jobs() * tile_elements()), threads)) {}
+      : packing_(packing),
+        parts_(static_cast<int>(
+            std::min<int64_t>(jobs(), parts_for(static_cast<double>(jobs() * tile_elements()), threads)))) {}
 
   std::string name() const override { return is_winograd() ? "pack Winograd weight" : "pack convolution weight"; }
   size_t scratch_bytes() const override { return static_cast<size_t>(parts_) * part_bytes(); }
@@ -77,7 +79,10 @@ class WeightPacker final : public Kernel {
   int64_t chunks() const { return ceil_div(sizes_.channels, chunk_); }
   int64_t jobs() const { return packing_.groups * sizes_.panels * chunks(); }
   int64_t tile_elements() const { return chunk_ * planes() * width_; }
-  size_t part_bytes() const { return cache_aligned(2 * static_cast<size_t>(tile_elements()) * sizeof(T)); }
+  size_t part_bytes() const {
+    const size_t tiles = is_winograd() || !std::is_same_v<T, Factor> ? 2 : 1;
+    return cache_aligned(tiles * static_cast<size_t>(tile_elements()) * sizeof(T));
+  }
 
   // Panels count through all the groups.
   void gather(T* tile, const T* weight, int64_t panel, Range channels) const {
@@ -121,7 +126,8 @@ class WeightPacker final : public Kernel {
   Packing packing_;
   const Sizes<int64_t>& sizes_ = packing_.sizes;
   int64_t width_ = routines_.panel_width;
-  int64_t chunk_ = 8 * std::max<int64_t>(512 / (planes() * width_), 1);  // Channels in a tile.
+  // The channels of a tile: about 4,096 elements, which fit the first-level cache. No pair of bfloat16 is split.
+  int64_t chunk_ = std::min(sizes_.channels, 8 * std::max<int64_t>(512 / (planes() * width_), 1));
   int parts_;
 };
 

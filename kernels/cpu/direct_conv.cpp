@@ -27,7 +27,7 @@ class DirectConv final : public Kernel {
         y_(signature.outputs[0].shape),
         groups_(signature.node.attributes.integer("groups")),
         depth_(element_count(Window::from(signature.node.attributes).sizes) * channels_),
-        sweeps_(signature.node.attributes, x_, y_, width_, streams_weights() ? 192 : 48),
+        sweeps_(signature.node.attributes, x_, y_, width_, wanted_rows()),
         epilogue_(signature.node),
         grid_(quickest_grid(
             {y_[0] * sweeps_.lines, y_line_ / y_.back(), groups_ * panels_, width_},
@@ -55,8 +55,10 @@ class DirectConv final : public Kernel {
     Range lines;
   };
 
-  bool streams_weights() const {
-    return static_cast<size_t>(depth_ * groups_ * panels_ * width_) * sizeof(T) > level2_cache_bytes() / 2;
+  // Of a product: enough strips to repay its set-up, and more if it has to fetch the weights.
+  int64_t wanted_rows() const {
+    const auto weight_bytes = static_cast<size_t>(depth_ * groups_ * panels_ * width_) * sizeof(T);
+    return (weight_bytes > level2_cache_bytes() / 2 ? 32 : 8) * wide_strip_rows;
   }
   size_t part_bytes() const { return static_cast<size_t>(sweeps_.images) * sweeps_.image->scratch_bytes(); }
   std::byte* slot_at(std::byte* scratch, int64_t slot) const {

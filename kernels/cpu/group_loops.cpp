@@ -143,7 +143,7 @@ void fold_pairs(const GroupStep& /*step*/, void* target, const void* source, siz
   for (; group < groups; ++group) to[group] = combined_elements<op>(from[2 * group], from[2 * group + 1]);
 }
 
-// Floats have these besides `fold`, since the 16-bit ones must first be widened, which leaves less time.
+// Only float32 has special folds. They also serve the 16-bit floats, whose copies are twice as quick to keep up with.
 template <ScalarOp op>
 GroupStep::Loop short_fold_of(size_t length, size_t run) {
   if (run == 1) return length == 2 ? fold_pairs<op> : fold_quads<op>;

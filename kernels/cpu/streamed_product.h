@@ -48,7 +48,7 @@ inline Grid quickest_grid(const GridWork& work, int64_t parts) {
   return grid;
 }
 
-// Multiplies a block of B at a time, and fetches the next meanwhile. The addend must not be C itself.
+// Multiplies a block of B at a time, and fetches the next meanwhile.
 template <class T, class Factor>
 void multiply_streamed(const ProductRoutines<T, Factor>& routines, const BlockProduct<T>& whole) {
   constexpr int64_t max_steps = 512;

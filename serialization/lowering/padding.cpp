@@ -38,7 +38,11 @@ Variable pad_border(const Variable& x, int64_t axis, const Dim& before, const Di
   const Variable kept = pad_constant(x, axis, cut_before, after.known() ? min_of(after, 0) : 0);
   if (kept.dim(axis) == 0) fail("cannot repeat the elements of axis {} of {}, which has none", axis, kept.type());
   const Variable positions = arange(padded_size(x, axis, before, after)) - size_value(before - cut_before);
-  return gather(kept, positions_inside(positions, kept.dim(axis), border), axis);
+  const Variable sources = positions_inside(positions, kept.dim(axis), border);
+  const auto place = static_cast<int64_t>(normalize_axis(axis, x.rank()));
+  if (place < 2) return gather(kept, sources, place);
+  // With the channels last, as convolutions have them, each element that is picked is a run of adjacent numbers.
+  return channels_first(gather(channels_last(kept), sources, place - 1));
 }
 
 Variable positions_inside(const Variable& positions, const Dim& size, Border border) {

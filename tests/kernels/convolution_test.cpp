@@ -3,10 +3,11 @@
 #include "weft/graph/ops/convolution.h"
 
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 
 #include <random>
 
-#include "weft/graph/ops/math.h"
+#include "weft/graph/leaves.h"
 #include "weft/tensor/text.h"
 #include "weft/tests/support/backend_check.h"
 
@@ -136,6 +137,23 @@ TEST(CpuRandomConvolution, HeavyWinograd) { check(heavy_winograd, 4); }
 TEST(CpuRandomConvolution, WideGroups) { check(wide_groups, 12); }
 TEST(CpuRandomConvolution, Pointwise) { check(pointwise, 8); }
 TEST(CpuRandomConvolution, Depthwise) { check(depthwise, 40); }
+
+// Each position has other places inside the signal, and a list for each would take gigabytes.
+TEST(CpuConvolution, AWindowAsLongAsItsSignalIsPlannedInLittleMemory) {
+  constexpr int64_t length = 8000;
+  const Variable x = input("x", {f32, {16, 1, length}});
+  const Variable weight = constant(Tensor::full(f32, {1, 1, length}, 1));
+  const auto peak_kib = [] {
+    rusage usage = {};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+  };
+  const auto before = peak_kib();
+  Executor executor(Program(Function({x}, {conv(x, weight, {.padding = length - 1, .padding_after = 0})})));
+  const std::vector<float> y = executor.run({Tensor::full(f32, {16, 1, length}, 1)})[0].data().to_vector<float>();
+  EXPECT_LT(peak_kib() - before, 200'000);
+  for (const int64_t position : {int64_t{0}, length / 2, length - 1}) EXPECT_EQ(y[7 * length + position], position + 1);
+}
 
 }  // namespace
 }  // namespace weft::test

@@ -128,10 +128,11 @@ TEST(Executor, PacksWeightsAgainWhenTheyChange) {
 }
 
 TEST(Executor, RefusesThePositionOfAnExtremeOfNothing) {
-  const Variable x = input("x", {f32, {"n"}});
+  const Variable x = input("x", {f32, {"rows", "n"}});
   Executor executor{Program(Function({x}, {argmax(x)}))};
-  EXPECT_THAT(first_of(executor.run({floats({1, 5, 2})})), ElementsAre(1));
-  EXPECT_ERROR(executor.run({Tensor::zeros(f32, {0})}), "argmax, which takes no empty axis");
+  EXPECT_THAT(executor.run({Tensor::from<float>({1, 3}, {1, 5, 2})})[0].data().to_vector<int64_t>(), ElementsAre(1));
+  EXPECT_EQ(executor.run({Tensor::zeros(f32, {0, 0})})[0].data().size(), 0);
+  EXPECT_ERROR(executor.run({Tensor::zeros(f32, {2, 0})}), "index 0 is outside [0, 0)");
 }
 
 TEST(Executor, NamesWhatIsWrongWithItsInputs) {

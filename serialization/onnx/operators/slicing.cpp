@@ -125,19 +125,13 @@ Variables lower_pad(Call& call) {
   if (pads.size() != 2 * axes.size())
     fail("expected two amounts for each of the axes {}, but got {}", axes, pads.size());
   expect_distinct(axes, x.rank());
-  // With the channels last, as convolutions have them, each element that is repeated is a run of adjacent numbers.
-  const bool is_image = mode != "constant" && x.rank() >= 3;
-  const auto rank = static_cast<int64_t>(x.rank());
-  if (is_image) x = channels_last(x);
   for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t given = (axes[i] + rank) % rank;
-    const int64_t axis = !is_image || given == 0 ? given : given == 1 ? rank - 1 : given - 1;
     const Dim& before = pads[i].value;
     const Dim& after = pads[axes.size() + i].value;
-    x = mode == "constant" ? lowering::pad_constant(x, axis, before, after, value)
-                           : lowering::pad_border(x, axis, before, after, border);
+    x = mode == "constant" ? lowering::pad_constant(x, axes[i], before, after, value)
+                           : lowering::pad_border(x, axes[i], before, after, border);
   }
-  return {is_image ? channels_first(x) : x};
+  return {x};
 }
 
 Variables lower_center_crop_pad(Call& call) {
