@@ -137,6 +137,7 @@ Sweep sweep_of(const std::vector<const Phase*>& phases, const Strides& x_strides
                const Shape& window, int64_t channels, int64_t panel_width) {
   const auto gathered = [&](Offsets Phase::* member, const Strides& strides) {
     std::vector<Offsets> lists;
+    lists.reserve(phases.size());
     for (const Phase* phase : phases) lists.push_back(phase->*member);
     return grid_offsets(lists, strides);
   };
@@ -194,9 +195,9 @@ ConvSweeps::ConvSweeps(const Attributes& attributes, const Layout& x, const Shap
   const Offsets x_starts = progression(0, padded_elements != 0 ? padded_elements : x.strides[0], images);
   const Strides phase_strides = dense_strides(counts);
   for (int64_t index = 0; index < element_count(counts); ++index) {
-    std::vector<const Phase*> own;
+    std::vector<const Phase*> own(phases.size());
     for (size_t axis = 0; axis < phases.size(); ++axis) {
-      own.push_back(&phases[axis][index / phase_strides[axis] % counts[axis]]);
+      own[axis] = &phases[axis][index / phase_strides[axis] % counts[axis]];
     }
     Sweep& sweep =
         sweeps.emplace_back(sweep_of(own, image->strides(), {y_strides.begin() + 1, y_strides.end()}, window.sizes,

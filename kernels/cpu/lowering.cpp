@@ -101,7 +101,7 @@ class Lowering {
 
   Variable lower_product(const Node& node, const Variables& inputs) const {
     const bool prepacks = inputs[1].rank() == 2 && is_reused(node.inputs[1]);
-    const Variable result = lower_matmul(node, inputs, prepacks);
+    Variable result = lower_matmul(node, inputs, prepacks);
     if (!prepacks || !comes_into_body(node.inputs[1])) return result;
     return apply(product, result.node().inputs, Attributes(result.node().attributes).set(in_loop_key, int64_t{1}));
   }
