@@ -12,10 +12,6 @@
 namespace weft::cpu {
 namespace {
 
-int64_t panel_width_of(DType factor) {
-  return factor == f64 ? product_routines<double>().panel_width : product_routines<float>().panel_width;
-}
-
 // Of one group of a weight [out, in / groups, window...].
 template <class Size>
 struct Sizes {

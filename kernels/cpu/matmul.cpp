@@ -228,9 +228,12 @@ const bool registered = add_kernels({
 
 }  // namespace
 
+int64_t panel_width_of(DType factor) {
+  return factor == f64 ? product_routines<double>().panel_width : product_routines<float>().panel_width;
+}
+
 Variable packed_matrix(const Variable& b) {
-  const int64_t width =
-      b.dtype() == f64 ? product_routines<double>().panel_width : product_routines<float>().panel_width;
+  const int64_t width = panel_width_of(b.dtype());
   const Dim steps = size_of(b.dtype()) == 2 ? (b.dim(-2) + 1) / 2 : b.dim(-2);
   Dims dims(b.dims().begin(), b.dims().end() - 2);
   dims.insert(dims.end(), {(b.dim(-1) + width - 1) / width, steps, width});

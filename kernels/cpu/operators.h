@@ -60,6 +60,7 @@ struct EpilogueInputs {
   }
 };
 
+int64_t panel_width_of(DType factor);
 Variable packed_matrix(const Variable& b);
 
 // Lowers a float32 or float64 node on new inputs.
