@@ -11,6 +11,7 @@ dependencies:
   - onednn=3.13
   - libprotobuf>=5,<8
   - libhwy>=1.2,<2
+  - xbyak>=7,<8
   - gtest>=1.14,<2
   - benchmark>=1.8,<2
   - cli11>=2.4,<3

@@ -24,7 +24,8 @@ endforeach()
 
 file(GLOB wanted "$ENV{DESTDIR}${BUNDLED}/*")
 list(TRANSFORM wanted REPLACE "^.*/([^/]+)$" "lib/\\1")
-list(APPEND wanted include/CLI/CLI.hpp include/dlpack/dlpack.h include/nlohmann/json.hpp include/toml++/toml.h)
+list(APPEND wanted include/CLI/CLI.hpp include/dlpack/dlpack.h include/nlohmann/json.hpp include/toml++/toml.h
+     include/xbyak/xbyak.h)
 set(missing ${wanted})
 
 file(GLOB records "${ENVIRONMENT}/conda-meta/*.json")

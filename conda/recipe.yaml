@@ -27,6 +27,7 @@ requirements:
     - libabseil
     - libprotobuf >=5,<8
     - libhwy >=1.2,<2
+    - xbyak >=7,<8
     - cli11 >=2.4,<3
     - tomlplusplus >=3.3,<4
     - nlohmann_json >=3.11,<4

@@ -3,6 +3,10 @@ find_package(hwy CONFIG REQUIRED)
 find_package(OpenMP REQUIRED)
 
 weft_add_layer(kernels FOLDERS reference cpu LINK DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS} OWN_OPTIONS)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  find_package(xbyak CONFIG REQUIRED)
+  target_link_libraries(weft_kernels PRIVATE xbyak::xbyak)
+endif()
 # CMake finds no OpenMP library for a compiler whose path has a space, so the compiler is left to add it.
 target_link_options(weft_kernels INTERFACE "SHELL:${OpenMP_CXX_FLAGS}")
 # Highway builds each vector function for AVX-512, AVX2 and the architecture's baseline. The variants between them would

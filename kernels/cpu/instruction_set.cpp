@@ -25,6 +25,11 @@ void limit_instruction_set() {
   dnnl_set_max_cpu_isa(limit == "avx2" ? dnnl_cpu_isa_avx2 : dnnl_cpu_isa_sse41);
 }
 
+bool has_avx2() {
+  static const bool has = std::string_view(vector_target_name()).starts_with("AVX");
+  return has;
+}
+
 bool multiplies_bfloat16() {
 #ifdef __x86_64__
   static const bool can =

@@ -84,7 +84,16 @@ class Assembler {
   void add_call(Loop loop, size_t target, std::array<size_t, 3> operands, size_t arity) {
     std::fill(operands.begin() + static_cast<ptrdiff_t>(arity), operands.end(), operands[0]);
     for (const size_t operand : operands) program_.registers[operand].last_read = program_.calls.size();
+    program_.stages.push_back({program_.calls.size(), program_.calls.size() + 1});
     program_.calls.push_back({loop, target, operands});
+  }
+
+  void add_operation(ScalarOp op, DType operand, DType result, size_t target, std::array<size_t, 3> operands) {
+    const bool is_on_floats =
+        operand == f32 && result == f32 && (op != ScalarOp::select || is_float_condition_[operands[0]]);
+    const Loop on_floats = is_on_floats ? float_loop(op) : nullptr;
+    add_call(on_floats != nullptr ? on_floats : loop_for(op, operand, result), target, operands, info_of(op).arity);
+    if (is_on_floats && CompiledLoop::takes(op)) program_.calls.back().compilable = op;
   }
 
   bool computes(size_t index, ScalarOp op) const {
@@ -132,9 +141,11 @@ class Assembler {
   void add_binary(ScalarOp op, DType dtype, size_t target, size_t a, size_t b) {
     const auto is_product = [&](size_t index) { return index < is_folded_.size() && is_folded_[index]; };
     if (is_product(a)) std::swap(a, b);
-    if (!is_product(b)) return add_call(loop_for(op, dtype, dtype), target, {a, b}, 2);
+    if (!is_product(b)) return add_operation(op, dtype, dtype, target, {a, b});
     const auto& factors = region_.instructions[b].operands;
     add_call(multiply_add_loop(), target, {factors[0], factors[1], a}, 3);
+    program_.calls.back().is_multiply_add = true;
+    if (CompiledLoop::takes(op)) program_.calls.back().compilable = op;
   }
 
   void add_instruction(size_t index) {
@@ -146,11 +157,8 @@ class Assembler {
     if (op == ScalarOp::cast && is_folded_[operands[0]]) {
       return add_narrow_operation(region_.instructions[operands[0]], dtype, index);
     }
-    const size_t arity = info_of(op).arity;
-    if (is_float_condition_[op == ScalarOp::select ? operands[0] : index]) {
-      return add_call(float_loop(op), index, operands, arity);
-    }
-    add_call(loop_for(op, region_.instructions[operands.at(arity - 1)].dtype, dtype), index, operands, arity);
+    const DType last = region_.instructions[operands.at(info_of(op).arity - 1)].dtype;
+    add_operation(op, last, is_float_condition_[index] ? f32 : dtype, index, operands);
   }
 
   void add_result(size_t output) {
@@ -167,7 +175,7 @@ class Assembler {
     // An input is read before anything is written over it.
     if (region_.instructions[source].kind != Kind::compute) {
       const size_t copy = add_register(dtype);
-      add_call(loop_for(ScalarOp::copy, dtype, dtype), copy, {source}, 1);
+      add_operation(ScalarOp::copy, dtype, dtype, copy, {source});
       source = copy;
     }
     TileProgram::Store store{source, output};
@@ -218,5 +226,30 @@ class Assembler {
 }  // namespace
 
 TileProgram::TileProgram(const Region& region, bool accumulates) { Assembler(region, accumulates, *this).run(); }
+
+void TileProgram::compile(const std::vector<bool>& is_uniform) {
+  std::vector<bool> uniform(registers.size());
+  for (const Load& load : loads) uniform[load.target] = is_uniform[load.input];
+  for (const Literal& literal : literals) uniform[literal.target] = true;
+  std::vector<bool> is_result(registers.size());
+  for (const Store& store : stores) is_result[store.source] = true;
+  for (const Reduction& reduction : reductions) is_result[reduction.recent] = true;
+
+  stages.clear();
+  for (size_t begin = 0, end = 0; begin < calls.size(); begin = end) {
+    for (end = begin + 1; end < calls.size() && calls[begin].compilable && calls[end].compilable;) ++end;
+    std::vector<LoopStep> steps;
+    for (size_t call = begin; call < end && end - begin > 1; ++call) {
+      const auto& [loop, target, operands, op, is_multiply_add] = calls[call];
+      steps.push_back({op.value_or(ScalarOp::copy),
+                       is_multiply_add,
+                       target,
+                       operands,
+                       {uniform[operands[0]], uniform[operands[1]], uniform[operands[2]]},
+                       is_result[target] || registers[target].last_read >= end});
+    }
+    stages.push_back({begin, end, steps.empty() ? nullptr : CompiledLoop::of(steps)});
+  }
+}
 
 }  // namespace weft::cpu

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "weft/graph/region.h"
+#include "weft/kernels/cpu/compiled_loop.h"
 #include "weft/kernels/cpu/group_loops.h"
 
 namespace weft::cpu {
@@ -26,6 +27,14 @@ struct TileProgram {
     Loop loop = nullptr;
     size_t target = 0;
     std::array<size_t, 3> operands = {};
+    std::optional<ScalarOp> compilable;  // Its operation, if a CompiledLoop can do it.
+    bool is_multiply_add = false;
+  };
+  // Adjacent calls that make one pass over a tile: one alone, or else compiled together.
+  struct Stage {
+    size_t begin = 0;
+    size_t end = 0;
+    std::shared_ptr<const CompiledLoop> compiled;
   };
   struct Load {
     size_t target = 0;
@@ -54,8 +63,12 @@ struct TileProgram {
   // `accumulates` says whether a reduction takes any number of tiles but one.
   TileProgram(const Region& region, bool accumulates);
 
+  // Joins stages. `is_uniform` says for each input whether it is the same at all positions.
+  void compile(const std::vector<bool>& is_uniform);
+
   std::vector<Register> registers;
   std::vector<Call> calls;
+  std::vector<Stage> stages;
   std::vector<Load> loads;
   std::vector<Literal> literals;
   std::vector<Store> stores;

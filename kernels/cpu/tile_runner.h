@@ -20,6 +20,9 @@ inline constexpr int64_t tiles_per_subtotal = 64;
 // Between the steps that repeat or fold a tile.
 inline constexpr size_t spare_slots = 2;
 
+// A smaller one does not repay compiling.
+inline constexpr int64_t least_compiled_tile = 32;
+
 // Less may well be in the second-level cache already.
 inline constexpr ptrdiff_t least_prefetched_bytes = 512 * 1024;
 
@@ -47,15 +50,22 @@ struct TileSetup {
         slot_bytes(cache_aligned(static_cast<size_t>(tiling.tile_size() * widest())) + overrun_bytes) {
     const Region& region = signature.node.attributes.region();
     if (tiling.reduced_tiles == 1 && !program.reductions.empty()) program = TileProgram(region, false);
+    if (tiling.tile_size() >= least_compiled_tile) {
+      std::vector<bool> is_uniform;
+      for (const Layout& input : signature.inputs) is_uniform.push_back(element_count(input.shape) == 1);
+      program.compile(is_uniform);
+    }
     for (const Layout& input : signature.inputs) operands.emplace_back(tiling, operands.size(), size_of(input.dtype));
     for (const auto& [source, dtype, reduction] : region.results) {
       operands.push_back(reduction ? TileAccess(tiling, operands.size(), *reduction, dtype)
                                    : TileAccess(tiling, operands.size(), size_of(dtype)));
     }
+    // One long loop keeps memory busy by itself.
+    const bool is_one_pass = program.stages.size() == 1 && program.stages[0].compiled != nullptr;
     for (size_t index = 0; index < operands.size(); ++index) {
       const TileAccess& access = operands[index];
       routes.push_back(access.is_contiguous() ? Route::direct : Route::copied);
-      const bool is_wanted = index < input_count || access.end < least_streamed_bytes();
+      const bool is_wanted = !is_one_pass && (index < input_count || access.end < least_streamed_bytes());
       if (is_wanted && access.is_compact && access.ahead != 0 && access.end >= least_prefetched_bytes) {
         prefetched.push_back(index);
       }
@@ -240,6 +250,17 @@ class TileRunner {
     }
   }
 
+  void run_stage(const TileProgram::Stage& stage, size_t count) const {
+    const size_t done = stage.compiled ? count - count % CompiledLoop::lanes : 0;
+    if (done != 0) stage.compiled->run(registers_, done);
+    const auto rest_of = [&](size_t index) { return registers_[index] + done * sizeof(float); };
+    for (size_t index = stage.begin; index < stage.end && done < count; ++index) {
+      const TileProgram::Call& call = program_.calls[index];
+      call.loop(rest_of(call.target), rest_of(call.operands[0]), rest_of(call.operands[1]), rest_of(call.operands[2]),
+                count - done);
+    }
+  }
+
   void run_tile() {
     const int64_t rows = cursor_.rows();
     const int64_t row_size = cursor_.row_size();
@@ -252,10 +273,10 @@ class TileRunner {
       if (is_direct(store)) registers_[store.source] = tile_of(setup_.input_count + store.output);
     }
     const bool folds = setup_.tiling.reduced_tiles == 1 && !program_.reductions.empty();
-    const size_t stages = program_.calls.size() + (folds ? 1 : 0);
-    for (size_t stage = 0; const auto& [loop, target, operands] : program_.calls) {
-      prefetch(stage++, stages);
-      loop(registers_[target], registers_[operands[0]], registers_[operands[1]], registers_[operands[2]], count);
+    const size_t stages = program_.stages.size() + (folds ? 1 : 0);
+    for (size_t index = 0; const TileProgram::Stage& stage : program_.stages) {
+      prefetch(index++, stages);
+      run_stage(stage, count);
     }
     // Before the stores, which may overwrite an input.
     if (folds) {

@@ -5,23 +5,13 @@
 #include <gtest/gtest.h>
 #include <sys/resource.h>
 
-#include <random>
-
 #include "weft/graph/leaves.h"
 #include "weft/tensor/text.h"
 #include "weft/tests/support/backend_check.h"
+#include "weft/tests/support/dice.h"
 
 namespace weft::test {
 namespace {
-
-class Dice {
- public:
-  explicit Dice(uint64_t seed) : bits_(seed) {}
-  int64_t operator()(int64_t least, int64_t most) { return least + static_cast<int64_t>(bits_() % (most - least + 1)); }
-
- private:
-  std::mt19937_64 bits_;
-};
 
 struct Axis {
   int64_t size = 1;
