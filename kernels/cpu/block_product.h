@@ -73,6 +73,10 @@ struct BlockProduct {
   bool accumulates = false;           // Whether the product is added to C, before the epilogue.
   Epilogue<T> epilogue;
   bool is_cold = false;  // Whether A and C are unlikely to be in this core's cache.
+
+  // Only these rows are multiplied. The others still count for what is fetched ahead.
+  int64_t first_row = 0;
+  int64_t end_row = std::numeric_limits<int64_t>::max();
 };
 
 // The rows that are multiplied together.
