@@ -1,19 +1,16 @@
 // Matmul on block products. It takes any strides and any size with no set-up, so a new token count costs nothing.
 
 #include <algorithm>
+#include <utility>
 
 #include "weft/kernels/cpu/instruction_set.h"
+#include "weft/kernels/cpu/jobs.h"
 #include "weft/kernels/cpu/kernel_table.h"
 #include "weft/kernels/cpu/operators.h"
-#include "weft/kernels/cpu/streamed_product.h"
+#include "weft/kernels/cpu/product_plan.h"
 
 namespace weft::cpu {
 namespace {
-
-// A strip of A of this depth stays in the first-level cache while a block of B streams from the second.
-constexpr int64_t max_block_depth = 1024;
-// Of a transposed A, which is packed: its steps lie far apart, and may all fall in one cache set.
-constexpr int64_t max_packed_rows = 86 * wide_strip_rows;
 
 // Successive products with a packed B go through it in opposite directions, so that each starts on what the one before
 // left in the cache. It is the steps of a recurrence that gain.
@@ -45,42 +42,41 @@ class ProductKernel final : public Kernel {
         columns_(signature.outputs[0].shape.back()),
         is_packed_(signature.node.attributes.integer("packed") != 0),
         fetches_(is_packed_ && gains_from_fetching(signature)),
-        epilogue_(signature.node) {
-    block_depth_ = std::max<int64_t>(1, ceil_div(depth_, std::max<int64_t>(1, ceil_div(depth_, max_block_depth))));
-    // A packed block leaves room for the next, which may be fetched meanwhile.
-    const auto block_elements = static_cast<int64_t>(level2_cache_bytes() / (is_packed_ ? 4 : 2) / sizeof(T));
-    block_panels_ = std::clamp<int64_t>(block_elements / block_depth_ / width_, 1, panels());
-    split(threads);
-    if (reads_a_in_place()) return;
-    for (int64_t row = 0; row < std::min(ceil_div(rows_, grid_.row_shares), max_packed_rows); ++row) {
+        epilogue_(signature.node),
+        plan_({.matrices = element_count(batch_),
+               .rows = rows_,
+               .steps = depth_,
+               .columns = columns_,
+               .lanes = routines_.lanes,
+               .panel_width = width_,
+               .step_bytes = sizeof(T),
+               .packs_a = packs_a(),
+               .packs_b = !is_packed_},
+              threads) {
+    if (!packs_a()) return;
+    for (int64_t row = 0; row < plan_.band_rows; ++row) {
       const int64_t within = row % wide_strip_rows;
-      strip_rows_.push_back((row - within) * block_depth_ + within);
-      last_strip_rows_.push_back((row - within) * (depth_ % block_depth_) + within);
+      strip_rows_.push_back((row - within) * plan_.round_steps + within);
+      last_strip_rows_.push_back((row - within) * (depth_ % plan_.round_steps) + within);
     }
   }
 
   std::string name() const override {
     return product_name<Factor>(is_packed_ ? "prepacked matmul" : "matmul", epilogue_.names());
   }
-  size_t scratch_bytes() const override { return static_cast<size_t>(parts_) * part_bytes(); }
+  size_t scratch_bytes() const override { return static_cast<size_t>(plan_.parts) * part_bytes(); }
 
   void run(const Arguments& arguments) override {
-    const int64_t shares = grid_.parts();
-    in_parallel(parts_, [&](int part) {
-      T* scratch = reinterpret_cast<T*>(arguments.scratch + static_cast<size_t>(part) * part_bytes());
-      const Range jobs = share_of(matrices_ * shares, part, parts_);
-      for (int64_t job = jobs.begin; job < jobs.end; ++job) {
-        const Range rows = share_of(rows_, job % shares / grid_.column_shares, grid_.row_shares);
-        const int64_t most = strip_rows_.empty() ? rows.size() : std::ssize(strip_rows_);
-        for (int64_t first = rows.begin; first < rows.end; first += most) {
-          multiply(arguments, job / shares, {first, std::min(first + most, rows.end)},
-                   share_of(panels(), job % grid_.column_shares, grid_.column_shares), scratch);
-        }
-      }
-    });
+    const bool is_backward = is_packed_ && (goes_backward = !goes_backward);
+    for (int64_t step = 0; step == 0 || step < depth_; step += plan_.round_steps) {
+      share_even_jobs(plan_.parts, plan_.jobs(), plan_.spared_jobs,
+                      [&](JobQueue& queue) { work(arguments, step, is_backward, queue); });
+    }
   }
 
  private:
+  using Block = ProductPlan::Block;
+
   static constexpr int64_t per_step = ProductRoutines<T, Factor>::factors_per_step;
 
   // A row or two wait for memory either way, and asking twice slows them. A loop's earlier step has left B near.
@@ -90,79 +86,84 @@ class ProductKernel final : public Kernel {
     return rows_ > 2 && !is_near;
   }
 
-  bool reads_a_in_place() const {
-    if (per_step == 1) return a_.strides.back() == 1 || columns_ <= width_;
-    return a_.strides.back() == 1 && a_.shape.back() % per_step == 0 && a_.strides[batch_.size()] % per_step == 0;
+  // The steps of a transposed A lie far apart, and may all fall in one cache set.
+  bool packs_a() const {
+    if (per_step == 1) return a_.strides.back() != 1 && columns_ > width_;
+    return a_.strides.back() != 1 || a_.shape.back() % per_step != 0 || a_.strides[batch_.size()] % per_step != 0;
   }
 
-  int64_t panels() const { return ceil_div(columns_, width_); }
-  int64_t packed_elements() const { return is_packed_ ? 0 : block_panels_ * width_ * block_depth_; }
+  int64_t packed_elements() const { return is_packed_ ? 0 : plan_.block_panels * width_ * plan_.round_steps; }
   size_t part_bytes() const {
-    return cache_aligned(
-        static_cast<size_t>(packed_elements() + (std::ssize(strip_rows_) + wide_strip_rows) * block_depth_) *
-        sizeof(T));
+    const int64_t strips = (std::ssize(strip_rows_) + wide_strip_rows) * plan_.round_steps;
+    return cache_aligned(static_cast<size_t>(packed_elements() + strips) * sizeof(T));
   }
 
-  void split(int threads) {
-    const double fetched_rows = static_cast<double>(std::max<int64_t>(rows_, 8));
-    parts_ = parts_for(
-        static_cast<double>(matrices_ * panels() * width_) * static_cast<double>(depth_ + 8) * fetched_rows / 4,
-        threads);
-    const int64_t shares = ceil_div(parts_, matrices_);
-    GridWork work = {.bands = rows_, .panels = panels(), .panel_width = width_};
-    // With enough rows a packed B arrives while they are multiplied.
-    if (is_packed_ && ceil_div(rows_, shares) >= 8 * wide_strip_rows) work.fetch_rows = 0;
-    grid_ = quickest_grid(work, shares);
-  }
-
-  void multiply(const Arguments& arguments, int64_t matrix, Range rows, Range own_panels, T* scratch) const {
-    const Matrix<Factor> a =
-        matrix_in(a_, arguments.input<Factor>(0) + batch_offset(a_, batch_, matrix)).at(rows.begin, 0);
-    const ptrdiff_t b_offset = batch_offset(b_, batch_, matrix);
-    const int64_t blocks = ceil_div(own_panels.size(), block_panels_);
-    const bool is_backward = is_packed_ && (goes_backward = !goes_backward);
-    const auto panels_at = [&](int64_t done) {
-      const Range panels = share_of(own_panels.size(), is_backward ? blocks - 1 - done : done, blocks);
-      return Range{own_panels.begin + panels.begin, own_panels.begin + panels.end};
-    };
-    const auto packed_at = [&](int64_t step, int64_t done) {
-      return step < depth_ ? arguments.input<T>(1) + b_offset + (panels_at(done).begin * depth_ + step) * width_
-                           : nullptr;
-    };
-    for (int64_t step = 0; step == 0 || step < depth_; step += block_depth_) {
-      BlockProduct<T> block{
-          .rows = rows.size(),
-          .depth = std::min(block_depth_, depth_ - step),
-          .a = {reinterpret_cast<const T*>(a.at(0, step * per_step).data), a.row / per_step, a.column},
-          .b_step = width_,
-          .c_row = columns_,
-          .accumulates = step != 0,
-          .is_cold = true};
-      const int64_t factors = std::min(block.depth * per_step, a_.shape.back() - step * per_step);
-      if (!strip_rows_.empty()) pack_strips(block, a.at(0, step * per_step), factors, scratch + packed_elements());
-      for (int64_t done = 0; done < blocks; ++done) {
-        const Range panels = panels_at(done);
-        const int64_t column = panels.begin * width_;
-        const ptrdiff_t corner = (matrix * rows_ + rows.begin) * columns_ + column;
-        block.columns = std::min(panels.size() * width_, columns_ - column);
-        block.b = is_packed_ ? packed_at(step, done) : scratch;
-        if (fetches_) block.next_b = done + 1 < blocks ? packed_at(step, done + 1) : packed_at(step + block_depth_, 0);
-        block.b_panel = (is_packed_ ? depth_ : block.depth) * width_;
-        block.c = arguments.output<T>() + corner;
-        if (!is_packed_) {
-          const Matrix<Factor> b = matrix_in(b_, arguments.input<Factor>(1) + b_offset);
-          routines_.pack(scratch, b.at(step * per_step, column), factors, block.columns);
-        }
-        if (step + block.depth == depth_) block.epilogue = epilogue_.in<T>(arguments).at(corner, column);
-        routines_.multiply(block);
+  // Of the round that starts at `step`. The scratch has the panels of a block, and then the strips of a band.
+  void work(const Arguments& arguments, int64_t step, bool is_backward, JobQueue& queue) const {
+    T* const scratch = reinterpret_cast<T*>(arguments.scratch + static_cast<size_t>(queue.part()) * part_bytes());
+    const int64_t factors = std::min(plan_.round_steps * per_step, a_.shape.back() - step * per_step);
+    std::pair<int64_t, Range> in_panels = {-1, {}};  // Which matrix, and which part of it.
+    std::pair<int64_t, Range> in_strips = {-1, {}};
+    Block block;
+    BlockProduct<T> product;
+    for (int64_t first_job = -plan_.block_jobs; queue.advance();) {
+      if (queue.job() < first_job || queue.job() >= first_job + plan_.block_jobs) {
+        first_job = queue.job() - queue.job() % plan_.block_jobs;
+        block = plan_.block(first_job / plan_.block_jobs, is_backward);
+        product = product_of(arguments, step, block, scratch);
       }
+      product.first_row = (queue.job() - first_job) * plan_.job_rows;
+      const bool is_last = queue.job() + 1 == first_job + plan_.block_jobs;
+      product.end_row = is_last ? product.rows : product.first_row + plan_.job_rows;
+      if (!is_packed_ && in_panels != std::pair(block.matrix, block.panels)) {
+        const Matrix<Factor> b = matrix_of(arguments, 1, block).at(step * per_step, block.panels.begin * width_);
+        routines_.pack(scratch, b, factors, product.columns);
+        in_panels = {block.matrix, block.panels};
+      }
+      if (!strip_rows_.empty() && in_strips != std::pair(block.matrix, block.rows)) {
+        // A helper may well get no other job of this band.
+        const Range rows = queue.is_helping() ? Range{product.first_row, product.end_row} : Range{0, product.rows};
+        const Matrix<Factor> a = matrix_of(arguments, 0, block).at(block.rows.begin + rows.begin, step * per_step);
+        routines_.pack_strips(scratch + packed_elements() + rows.begin * product.depth, a.transposed(), factors,
+                              rows.size());
+        in_strips = {queue.is_helping() ? -1 : block.matrix, block.rows};
+      }
+      routines_.multiply(product);
     }
   }
 
-  void pack_strips(BlockProduct<T>& block, Matrix<Factor> a, int64_t factors, T* strips) const {
-    routines_.pack_strips(strips, a.transposed(), factors, block.rows);
-    block.a = {strips, 0, wide_strip_rows};
-    block.a_rows = (block.depth == block_depth_ ? strip_rows_ : last_strip_rows_).data();
+  Matrix<Factor> matrix_of(const Arguments& arguments, size_t input, const Block& block) const {
+    const Layout& layout = input == 0 ? a_ : b_;
+    return matrix_in(layout, arguments.input<Factor>(input) + batch_offset(layout, batch_, block.matrix));
+  }
+
+  BlockProduct<T> product_of(const Arguments& arguments, int64_t step, const Block& block, const T* scratch) const {
+    const auto packed_at = [&](int64_t first_step, Range panels) {
+      const ptrdiff_t offset = batch_offset(b_, batch_, block.matrix) + (panels.begin * depth_ + first_step) * width_;
+      return first_step < depth_ ? arguments.input<T>(1) + offset : nullptr;
+    };
+    const Matrix<Factor> a = matrix_of(arguments, 0, block).at(block.rows.begin, step * per_step);
+    const int64_t steps = std::min(plan_.round_steps, depth_ - step);
+    const int64_t column = block.panels.begin * width_;
+    const ptrdiff_t corner = (block.matrix * rows_ + block.rows.begin) * columns_ + column;
+    BlockProduct<T> product{.rows = block.rows.size(),
+                            .columns = std::min(block.panels.size() * width_, columns_ - column),
+                            .depth = steps,
+                            .a = {reinterpret_cast<const T*>(a.data), a.row / per_step, a.column},
+                            .b = is_packed_ ? packed_at(step, block.panels) : scratch,
+                            .b_step = width_,
+                            .b_panel = (is_packed_ ? depth_ : steps) * width_,
+                            .c = arguments.output<T>() + corner,
+                            .c_row = columns_,
+                            .accumulates = step != 0,
+                            .is_cold = true};
+    if (fetches_) product.next_b = packed_at(block.is_last ? step + plan_.round_steps : step, block.next_panels);
+    if (step + steps == depth_) product.epilogue = epilogue_.in<T>(arguments).at(corner, column);
+    if (!strip_rows_.empty()) {
+      product.a = {scratch + packed_elements(), 0, wide_strip_rows};
+      product.a_rows = (steps == plan_.round_steps ? strip_rows_ : last_strip_rows_).data();
+    }
+    return product;
   }
 
   const ProductRoutines<T, Factor>& routines_ = product_routines<T, Factor>();
@@ -170,20 +171,16 @@ class ProductKernel final : public Kernel {
   Layout a_;
   Layout b_;
   Shape batch_;
-  int64_t matrices_ = element_count(batch_);
   int64_t rows_;
   int64_t depth_;  // In steps.
   int64_t columns_;
   bool is_packed_;
   bool fetches_;
   EpilogueInputs epilogue_;
-  // Where each row of a packed A starts, in a whole block of steps and in the last. Empty if A is not packed.
+  ProductPlan plan_;
+  // Where each row of a packed A starts, in a whole round of steps and in the last. Empty if A is not packed.
   std::vector<ptrdiff_t> strip_rows_;
   std::vector<ptrdiff_t> last_strip_rows_;
-  int64_t block_depth_ = 1;
-  int64_t block_panels_ = 1;
-  Grid grid_;
-  int parts_ = 1;
 };
 
 template <class T, class Factor = T>

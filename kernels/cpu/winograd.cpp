@@ -9,6 +9,7 @@
 #include "weft/graph/primitives.h"
 #include "weft/kernels/cpu/conv_weights.h"
 #include "weft/kernels/cpu/convolution.h"
+#include "weft/kernels/cpu/jobs.h"
 #include "weft/kernels/cpu/operators.h"
 #include "weft/kernels/cpu/pair_packing.h"
 #include "weft/kernels/cpu/prefetch.h"
@@ -42,8 +43,8 @@ class Blocks {
  public:
   struct Block {
     Range tiles;
-    bool is_first = false;
-    int64_t column = 0;  // The first of the channels that `y` takes.
+    bool is_first = false;  // Of its share.
+    int64_t column = 0;     // The first of the channels that `y` takes.
     TiledImages y;
     Planes x_planes;
     Planes y_planes;
@@ -72,17 +73,18 @@ class Blocks {
 
   size_t scratch_bytes() const { return static_cast<size_t>(grid.parts() * part_elements()) * sizeof(float); }
 
-  template <class Body>
-  void for_each(int part, std::byte* scratch, const Body& body) const {
-    const Range panels = share_of(ceil_div(y.channels, width_), grid.column_share(part), grid.column_shares);
+  int64_t per_share() const { return ceil_div(ceil_div(tiles_, grid.row_shares), rows_); }
+
+  // In the scratch of `part`. The last of a share may have no tiles.
+  Block at(int share, int64_t index, int part, std::byte* scratch) const {
+    const Range panels = share_of(ceil_div(y.channels, width_), grid.column_share(share), grid.column_shares);
     const Planes of_x = planes_at(reinterpret_cast<float*>(scratch) + part * part_elements(), x);
-    Block block = {{}, true, panels.begin * width_, y, of_x, planes_at(of_x.data + room_of(of_x), y)};
+    const Range own = share_of(tiles_, grid.row_share(share), grid.row_shares);
+    const int64_t first = own.begin + index * rows_;
+    Block block = {{first, std::min(first + rows_, own.end)}, index == 0, panels.begin * width_, y, of_x,
+                   planes_at(of_x.data + room_of(of_x), y)};
     block.y.taken = std::min(panels.size() * width_, y.channels - block.column);
-    const Range own = share_of(tiles_, grid.row_share(part), grid.row_shares);
-    for (int64_t first = own.begin; first < own.end; first += rows_, block.is_first = false) {
-      block.tiles = {first, std::min(first + rows_, own.end)};
-      body(block);
-    }
+    return block;
   }
 
   TiledImages x;
@@ -133,10 +135,13 @@ class WinogradConv final : public Kernel {
 
   void run(const Arguments& arguments) override {
     std::atomic<bool> is_finite = true;
-    in_parallel(blocks_.grid.parts(), [&](int part) {
-      blocks_.for_each(part, arguments.scratch, [&](const Blocks::Block& block) {
-        if (!convolve(arguments, block)) is_finite = false;
-      });
+    const int64_t per_share = blocks_.per_share();
+    share_even_jobs(blocks_.grid.parts(), blocks_.grid.parts() * per_share, 0, [&](JobQueue& queue) {
+      while (queue.advance()) {
+        const Blocks::Block block = blocks_.at(static_cast<int>(queue.job() / per_share), queue.job() % per_share,
+                                               queue.part(), arguments.scratch);
+        if (block.tiles.size() > 0 && !convolve(arguments, block)) is_finite = false;
+      }
     });
     // The transforms subtract, so they make NaN of an infinity that the direct way keeps.
     if (!is_finite) run_directly(arguments);
@@ -207,7 +212,10 @@ class WeightGradient final : public Kernel {
   void run(const Arguments& arguments) override {
     in_parallel(blocks_.grid.parts(), [&](int part) {
       float* sums = sums_of(arguments, blocks_.grid.row_share(part));
-      blocks_.for_each(part, arguments.scratch, [&](const Blocks::Block& block) { add_tiles(arguments, block, sums); });
+      for (int64_t index = 0; index < blocks_.per_share(); ++index) {
+        const Blocks::Block block = blocks_.at(part, index, part, arguments.scratch);
+        if (block.tiles.size() > 0) add_tiles(arguments, block, sums);
+      }
     });
     for_shares(blocks_.x.channels, blocks_.grid.parts(), [&](Range own) {
       for (int64_t first = own.begin; first < own.end; first += finished_inputs) {

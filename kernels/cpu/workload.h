@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "weft/kernels/backend.h"
-#include "weft/kernels/cpu/parallel.h"
+#include "weft/kernels/cpu/jobs.h"
 #include "weft/kernels/reference/alignment.h"
 
 namespace weft::cpu {
@@ -23,16 +23,17 @@ class Workload {
 
   int parts(int threads) const { return parts_for(total_, threads); }
 
-  // Calls `body(job, part)` for each job. A part gets adjacent jobs, of about an equal share of the cost.
+  // Calls `body(job, part)` for each job. A part starts on adjacent jobs, of about an equal share of the cost.
   template <class Body>
   void run(int threads, const Body& body) const {
     const int count = parts(threads);
-    const auto first_of = [&](int part) -> size_t {
-      return part == count ? jobs_.size()
+    const auto first_of = [&](int part) -> int64_t {
+      return part == count ? std::ssize(jobs_)
                            : std::ranges::lower_bound(middles_, total_ * part / count) - middles_.begin();
     };
-    in_parallel(count, [&](int part) {
-      for (size_t job = first_of(part), end = first_of(part + 1); job < end; ++job) body(jobs_[job], part);
+    const auto own_jobs = [&](int part) { return Range{first_of(part), first_of(part + 1)}; };
+    share_jobs(count, own_jobs, 0, [&](JobQueue& queue) {
+      while (queue.advance()) body(jobs_[queue.job()], queue.part());
     });
   }
 
