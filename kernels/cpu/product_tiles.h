@@ -78,13 +78,13 @@ template <class Factor, class Lanes>
 HWY_INLINE void multiply_add(Lanes a, Lanes b, Lanes& sum) {
   if constexpr (std::is_same_v<Factor, BFloat16>) {
     asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  } else if constexpr (std::is_same_v<Factor, int16_t> && HWY_TARGET <= HWY_AVX2) {
+    Lanes pairs;
+    asm volatile("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sum.raw), "=&v"(pairs.raw) : "v"(a.raw), "v"(b.raw));
   } else if constexpr (std::is_same_v<Factor, int16_t>) {
     const hn::DFromV<Lanes> d;
     const hn::Repartition<int16_t, decltype(d)> halves;
     sum += hn::WidenMulPairwiseAdd(d, hn::BitCast(halves, a), hn::BitCast(halves, b));
-#if HWY_ARCH_X86
-    asm volatile("" : "+v"(sum.raw));
-#endif
   } else if constexpr (std::is_same_v<Factor, float> && HWY_TARGET <= HWY_AVX2) {
     asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
   } else {
