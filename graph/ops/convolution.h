@@ -2,7 +2,7 @@
 
 // Convolutions of floats over 1 to 3 spatial axes. As in PyTorch, `x` is [batch, channels, spatial...] and the window
 // is not flipped. The result is [batch, out, spatial...]. Channels that do not fit the weight and the groups, and a
-// window longer than the padded axis, are errors.
+// window longer than the padded axis, are errors. A symbolic axis that is short by at most a stride gives no elements.
 
 #include <cstdint>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 // Pooling of floats over 1 to 3 spatial axes. `x` is [batch, channels, spatial...], and so is the result. A window
-// longer than the padded axis is an error.
+// longer than the padded axis is an error, but a symbolic axis that is short by at most a stride gives no elements.
 
 #include "weft/graph/ops/per_axis.h"
 #include "weft/graph/variable.h"
