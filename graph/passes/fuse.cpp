@@ -15,8 +15,6 @@
 namespace weft {
 namespace {
 
-bool is_fusible(const Node& node) { return node.op->scalar || node.is(op::reduce); }
-
 // The positions that a node's loop visits.
 const Dims& loop_dims(const Node& node) { return node.is(op::reduce) ? node.inputs[0].dims() : node.types[0].dims; }
 
@@ -237,6 +235,8 @@ class Fusion {
 };
 
 }  // namespace
+
+bool is_fusible(const Node& node) { return node.op->scalar || node.is(op::reduce); }
 
 Graph fuse(const Graph& graph, size_t max_nodes) {
   const Graph narrowed = without_casts_around_reductions(graph);

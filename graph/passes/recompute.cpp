@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "weft/graph/passes/fuse.h"
 #include "weft/graph/primitives.h"
 #include "weft/graph/recomputation.h"
 #include "weft/graph/rms_primitives.h"
@@ -19,9 +20,7 @@ constexpr size_t max_sources = 2;
 // Values of a fixed size below this are not worth a kernel.
 constexpr int64_t least_elements = 1 << 16;
 
-bool fuses(const Node& node) { return node.op->scalar || node.is(op::reduce); }
-
-size_t duration_of(const Node& node) { return fuses(node) || is_view(node) || node.inputs.empty() ? 0 : 1; }
+size_t duration_of(const Node& node) { return is_fusible(node) || is_view(node) || node.inputs.empty() ? 0 : 1; }
 
 bool is_large(const Variable& x) {
   int64_t count = 1;
@@ -174,7 +173,7 @@ Graph repeat_for_each_reader(const Graph& graph) {
   std::unordered_set<Variable> stored(roots.begin(), roots.end());
   for (const auto& node : sorted_nodes(roots)) {
     for (const Variable& input : node->inputs) {
-      if (!fuses(*node) || (node->op->scalar && input.dims() != node->types[0].dims)) stored.insert(input);
+      if (!is_fusible(*node) || (node->op->scalar && input.dims() != node->types[0].dims)) stored.insert(input);
     }
   }
   return rewrite(graph, [&](const auto& node, const Variables& inputs) {
