@@ -23,7 +23,8 @@ endforeach()
 # For ThreadSanitizer: the runtime's tests that need no later layer, so that only four layers are built.
 if(WEFT_THREAD_TESTS)
   add_executable(threads_test runtime/threads_test.cpp runtime/executor_test.cpp runtime/random_graph_test.cpp
-                 runtime/scan_lanes_test.cpp support/comparison.cpp support/random_graph.cpp support/tensors.cpp)
+                 runtime/scan_lanes_test.cpp kernels/jobs_test.cpp support/comparison.cpp support/random_graph.cpp
+                 support/tensors.cpp)
   weft_configure(threads_test)
   target_compile_options(threads_test PRIVATE -O0)
   target_link_libraries(threads_test PRIVATE weft_tensor weft_graph weft_kernels weft_runtime GTest::gmock_main)
