@@ -105,7 +105,12 @@ template <size_t rows, size_t vectors, class T>
 HWY_INLINE void prefetch_results(const BlockProduct<T>& product, const ptrdiff_t* starts, int64_t column) {
   const auto for_lines = [&](const T* first, const auto& body) WEFT_INLINE_LAMBDA {
     constexpr size_t lines = (vectors * lanes_of<T> + line<T> - 1) / line<T>;
-    unrolled<rows * lines>([&](auto i) WEFT_INLINE_LAMBDA { body(first + starts[i / lines] + i % lines * line<T>); });
+    hide(starts);
+    unrolled<rows>([&](auto row) WEFT_INLINE_LAMBDA {
+      const T* start = first + starts[row];
+      hide(start);
+      unrolled<lines>([&](auto i) WEFT_INLINE_LAMBDA { body(start + i * line<T>); });
+    });
   };
   if (starts == nullptr) return;
   for_lines(product.c + column, prefetch_for_writing);
@@ -209,6 +214,7 @@ void multiply_packed_tiles(const BlockProduct<T>& product, const Strip<T>& strip
   std::array<const T*, rows> a;
   unrolled<rows>([&](auto row) WEFT_INLINE_LAMBDA { a[row] = strip.a[row]; });
   const ptrdiff_t wanted_step = strip.wanted_step * steps_per_turn;
+  const int64_t extra_steps = product.depth % steps_per_turn;
   for (ptrdiff_t column = 0, panel = 0; column < columns; column += panel_width<T>, panel += product.b_panel) {
     prefetch_results<rows, panel_vectors>(product, strip.later_c, column);
     std::array<hn::Vec<decltype(d)>, rows * panel_vectors> sums;
@@ -222,7 +228,7 @@ void multiply_packed_tiles(const BlockProduct<T>& product, const Strip<T>& strip
                                               b + index * panel_width<T>, sums.data());
       };
       const T* const end = b + product.depth * panel_width<T>;
-      for (const T* const last = end - (steps_per_turn - 1) * panel_width<T>; b < last;) {
+      for (const T* const rest = end - extra_steps * panel_width<T>; b != rest;) {
         unrolled<steps_per_turn>(step);
         __builtin_prefetch(wanted, 0, 2);
         wanted += wanted_step;
