@@ -28,6 +28,12 @@ class Generator final : public CompiledLoop, Xbyak::CodeGenerator {
     for (size_t index = 0; index < steps.size(); ++index) {
       for (const size_t operand : steps[index].operands) last_reads_[operand] = index;
     }
+    // First, since UndefinedBehaviorSanitizer reads the bytes before a function that it calls.
+    add_constant(zeros_, 0);
+    add_constant(ones_, 0x3F80'0000);
+    add_constant(signs_, 0x8000'0000);
+    add_constant(magnitudes_, 0x7FFF'FFFF);
+    set_entry(getCurr<Entry>());
     endbr64();
     for (const Reg64& saved : {rbx, rbp, r12, r13, r14, r15}) push(saved);
     load_pointers(steps);
@@ -42,12 +48,7 @@ class Generator final : public CompiledLoop, Xbyak::CodeGenerator {
     for (const Reg64& saved : {r15, r14, r13, r12, rbp, rbx}) pop(saved);
     vzeroupper();
     ret();
-    add_constant(zeros_, 0);
-    add_constant(ones_, 0x3F80'0000);
-    add_constant(signs_, 0x8000'0000);
-    add_constant(magnitudes_, 0x7FFF'FFFF);
     setProtectModeRE();
-    set_entry(getCode<Entry>());
   }
 
  private:
