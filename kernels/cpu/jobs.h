@@ -49,9 +49,9 @@ class JobQueue {
 // The calling thread's, until its next call.
 std::span<JobQueue::Pile> piles_for(int parts);
 
-// Calls `body(queue)` for each part, whose own jobs are `own_jobs(part)`. It must not throw. A job's result must not
-// depend on the part that does it, so that results repeat. Nobody begins to help a part that has no more than `spared`
-// jobs left, which is what the helper's set-up would take.
+// Calls `body(queue)` for each part, whose own jobs are `own_jobs(part)`. It must not throw, nor share jobs in its
+// turn. A job's result must not depend on the part that does it, so that results repeat. Nobody begins to help a part
+// that has no more than `spared` jobs left, which is what the helper's set-up would take.
 template <class OwnJobs, class Body>
 void share_jobs(int parts, const OwnJobs& own_jobs, int64_t spared, const Body& body) {
   const int64_t count = own_jobs(parts - 1).end;

@@ -18,7 +18,8 @@ struct ProductSizes {
   int64_t lanes = 0;
   int64_t panel_width = 0;
   size_t step_bytes = 0;
-  bool packs_a = false;  // As it goes.
+  // Whether the kernel packs it during the run, which it does not with a prepacked B.
+  bool packs_a = false;
   bool packs_b = false;
 };
 
@@ -27,7 +28,7 @@ class ProductPlan {
   struct Block {
     int64_t matrix = -1;
     Range rows;
-    Range panels;
+    Range panels;          // May be empty.
     Range next_panels;     // After a band's last block, its first.
     bool is_last = false;  // Of its band.
   };
@@ -35,6 +36,7 @@ class ProductPlan {
   ProductPlan(const ProductSizes& sizes, int threads);
 
   int64_t jobs() const { return matrices_ * grid_.parts() * bands_ * blocks_ * block_jobs; }
+  // `index` is a job over `block_jobs`.
   Block block(int64_t index, bool is_backward) const;
 
   int parts = 1;
@@ -43,8 +45,8 @@ class ProductPlan {
   int64_t band_rows = 0;
   int64_t block_panels = 1;
 
-  int64_t block_jobs = 1;  // The last of them also takes the rows that are left over.
-  int64_t job_rows = 0;
+  int64_t block_jobs = 1;   // The last of them also takes the rows that are left over.
+  int64_t job_rows = 0;     // Whole strips, so that a job can pack its own. Zero with one part.
   int64_t spared_jobs = 0;  // See `share_jobs`.
 
  private:

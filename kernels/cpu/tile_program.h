@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -30,7 +31,8 @@ struct TileProgram {
     std::optional<ScalarOp> compilable;  // Its operation, if a CompiledLoop can do it.
     bool is_multiply_add = false;
   };
-  // Adjacent calls that make one pass over a tile: one alone, or else compiled together.
+  // Adjacent calls that make one pass over a tile: one alone, or several that are compiled together. Without
+  // executable memory those make a pass each.
   struct Stage {
     size_t begin = 0;
     size_t end = 0;

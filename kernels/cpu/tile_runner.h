@@ -1,6 +1,6 @@
 #pragma once
 
-// Internal: runs a fused region tile by tile. Each operation is one vector loop over a tile that stays in the
+// Internal: runs a fused region tile by tile. Each stage is one vector loop over a tile that stays in the
 // first-level cache.
 
 #include <unistd.h>

@@ -75,7 +75,7 @@ class Blocks {
 
   int64_t per_share() const { return ceil_div(ceil_div(tiles_, grid.row_shares), rows_); }
 
-  // In the scratch of `part`. The last of a share may have no tiles.
+  // In the scratch of `part`. A share's last block may have no tiles.
   Block at(int share, int64_t index, int part, std::byte* scratch) const {
     const Range panels = share_of(ceil_div(y.channels, width_), grid.column_share(share), grid.column_shares);
     const Planes of_x = planes_at(reinterpret_cast<float*>(scratch) + part * part_elements(), x);
