@@ -100,48 +100,52 @@ HWY_INLINE auto broadcast_from(const T* address) {
   return hn::Set(hn::ScalableTag<T>(), element);
 }
 
+// A loop that the compiler unrolls. With `unrolled` in its place, these many routines take three times as long to
+// build.
+#define WEFT_EACH(index, count) HWY_UNROLL(32) for (size_t index = 0; (index) < (count); ++(index))
+
 // Asks for the lines of C and of the addend that a later tile will need.
 template <size_t rows, size_t vectors, class T>
 HWY_INLINE void prefetch_results(const BlockProduct<T>& product, const ptrdiff_t* starts, int64_t column) {
-  const auto for_lines = [&](const T* first, const auto& body) WEFT_INLINE_LAMBDA {
-    constexpr size_t lines = (vectors * lanes_of<T> + line<T> - 1) / line<T>;
-    hide(starts);
-    unrolled<rows>([&](auto row) WEFT_INLINE_LAMBDA {
-      const T* start = first + starts[row];
-      hide(start);
-      unrolled<lines>([&](auto i) WEFT_INLINE_LAMBDA { body(start + i * line<T>); });
-    });
-  };
+  constexpr size_t lines = (vectors * lanes_of<T> + line<T> - 1) / line<T>;
   if (starts == nullptr) return;
-  for_lines(product.c + column, prefetch_for_writing);
-  if (const T* addend = product.epilogue.addend)
-    for_lines(addend + column, [](const T* at) { __builtin_prefetch(at); });
+  WEFT_EACH (row, rows) {
+    const T* first = product.c + column + starts[row];
+    hide(first);
+    WEFT_EACH (i, lines) prefetch_for_writing(first + i * line<T>);
+  }
+  if (product.epilogue.addend == nullptr) return;
+  hide(starts);
+  WEFT_EACH (i, rows * lines)
+    __builtin_prefetch(product.epilogue.addend + column + starts[i / lines] + i % lines * line<T>);
+}
+
+template <size_t rows, size_t vectors, class T, class Sums>
+HWY_INLINE void add_terms(const T* terms, const ptrdiff_t* starts, Sums& sums) {
+  hide(starts);
+  WEFT_EACH (i, rows * vectors)
+    sums[i] += hn::LoadU(hn::ScalableTag<T>(), terms + starts[i / vectors] + i % vectors * lanes_of<T>);
 }
 
 template <size_t rows, size_t vectors, class T, class Sums>
 HWY_INLINE void finish_whole(const BlockProduct<T>& product, const Strip<T>& strip, Sums& sums, int64_t column) {
   const hn::ScalableTag<T> d;
-  using Lanes = hn::Vec<decltype(d)>;
-  const auto for_sums = [&](auto* matrix, const auto& body) WEFT_INLINE_LAMBDA {
-    const ptrdiff_t* starts = strip.c.data();
-    hide(starts);
-    unrolled<rows>([&](auto row) WEFT_INLINE_LAMBDA {
-      auto* const first = matrix + column + starts[row];
-      unrolled<vectors>([&](auto v) WEFT_INLINE_LAMBDA { body(sums[row * vectors + v], first + v * lanes_of<T>); });
-    });
-  };
-  const auto add = [&](Lanes& sum, const T* term) WEFT_INLINE_LAMBDA { sum += hn::LoadU(d, term); };
   const Epilogue<T>& epilogue = product.epilogue;
-  if (product.accumulates) for_sums(product.c, add);
+  T* const c = product.c + column;
+  const ptrdiff_t* starts = strip.c.data();
+  if (product.accumulates) add_terms<rows, vectors>(c, starts, sums);
   if (const T* bias = epilogue.bias) {
-    unrolled<rows * vectors>([&](auto i)
-                                 WEFT_INLINE_LAMBDA { add(sums[i], bias + column + i % vectors * lanes_of<T>); });
+    WEFT_EACH (i, rows * vectors) sums[i] += hn::LoadU(d, bias + column + i % vectors * lanes_of<T>);
   }
-  if (epilogue.addend != nullptr) for_sums(epilogue.addend, add);
+  if (epilogue.addend != nullptr) add_terms<rows, vectors>(epilogue.addend + column, starts, sums);
   if (epilogue.relu) {
-    unrolled<rows * vectors>([&](auto i) WEFT_INLINE_LAMBDA { sums[i] = rectified(sums[i], epilogue.ceiling); });
+    WEFT_EACH (i, rows * vectors) sums[i] = rectified(sums[i], epilogue.ceiling);
   }
-  for_sums(product.c, [&](Lanes& sum, T* target) WEFT_INLINE_LAMBDA { hn::StoreU(sum, d, target); });
+  hide(starts);
+  WEFT_EACH (row, rows) {
+    T* const first = c + starts[row];
+    WEFT_EACH (v, vectors) hn::StoreU(sums[row * vectors + v], d, first + v * lanes_of<T>);
+  }
 }
 
 template <size_t rows, size_t vectors, class T, class Sums>
@@ -151,21 +155,19 @@ HWY_INLINE void finish_tile(const BlockProduct<T>& product, const Strip<T>& stri
   }
   const hn::ScalableTag<T> d;
   alignas(64) std::array<T, rows * vectors * lanes_of<T>> ragged;
-  unrolled<rows * vectors>([&](auto i) WEFT_INLINE_LAMBDA { hn::Store(sums[i], d, &ragged[i * lanes_of<T>]); });
+  WEFT_EACH (i, rows * vectors) hn::Store(sums[i], d, &ragged[i * lanes_of<T>]);
   finish_ragged(product, ragged.data(), std::span(strip.c).first(rows), column);
 }
 
-// One step, into `sums[row * vectors + vector]`. `a(row)` is where that row's factor is.
-template <class Factor, size_t rows, size_t vectors, class T, class Lanes, class Addresses>
-HWY_INLINE void add_step(const Addresses& a, const T* b, Lanes* sums) {
+// One step, into `sums[row * vectors + vector]`. A row's factor is `at` past its start in `a`.
+template <class Factor, size_t rows, size_t vectors, class T, class Lanes>
+HWY_INLINE void add_step(const T* const* a, ptrdiff_t at, const T* b, Lanes* sums) {
   std::array<Lanes, vectors> across;
-  unrolled<vectors>([&](auto v)
-                        WEFT_INLINE_LAMBDA { across[v] = hn::LoadU(hn::DFromV<Lanes>(), b + v * lanes_of<T>); });
-  unrolled<rows>([&](auto row) WEFT_INLINE_LAMBDA {
-    const Lanes factor = broadcast_from(a(row));
-    unrolled<vectors>([&](auto v)
-                          WEFT_INLINE_LAMBDA { multiply_add<Factor>(factor, across[v], sums[row * vectors + v]); });
-  });
+  WEFT_EACH (v, vectors) across[v] = hn::LoadU(hn::DFromV<Lanes>(), b + v * lanes_of<T>);
+  WEFT_EACH (row, rows) {
+    const Lanes factor = broadcast_from(a[row] + at);
+    WEFT_EACH (v, vectors) multiply_add<Factor>(factor, across[v], sums[row * vectors + v]);
+  }
 }
 
 // For any strides. `panel` is where the tile's columns start in B.
@@ -176,7 +178,7 @@ void multiply_tile(const BlockProduct<T>& product, const Strip<T>& strip, ptrdif
   // With few sums the additions would wait for each other, so even and odd steps get their own.
   constexpr size_t chains = rows * vectors <= 6 ? 2 : 1;
   std::array<hn::Vec<decltype(d)>, chains * rows * vectors> sums;
-  unrolled<sums.size()>([&](auto i) WEFT_INLINE_LAMBDA { sums[i] = hn::Zero(d); });
+  WEFT_EACH (i, sums.size()) sums[i] = hn::Zero(d);
 
   const ptrdiff_t a_step = product.a.column;
   const ptrdiff_t b_step = product.b_step;
@@ -186,8 +188,7 @@ void multiply_tile(const BlockProduct<T>& product, const Strip<T>& strip, ptrdif
     const T* b = product.b + panel + stretch.b;
     ptrdiff_t at = stretch.a;
     const auto step = [&](auto chain) WEFT_INLINE_LAMBDA {
-      add_step<Factor, rows, vectors>([&](size_t row) { return strip.a[row] + at; }, b,
-                                      &sums[chain % chains * rows * vectors]);
+      add_step<Factor, rows, vectors>(strip.a.data(), at, b, &sums[chain % chains * rows * vectors]);
       __builtin_prefetch(wanted, 0, 2);
       wanted += wanted_step;
       at += a_step;
@@ -198,8 +199,9 @@ void multiply_tile(const BlockProduct<T>& product, const Strip<T>& strip, ptrdif
     if (product.depth % 2 != 0) unrolled<1>(step);
   }
 
-  if constexpr (chains == 2)
-    unrolled<rows * vectors>([&](auto i) WEFT_INLINE_LAMBDA { sums[i] += sums[rows * vectors + i]; });
+  if constexpr (chains == 2) {
+    WEFT_EACH (i, rows * vectors) sums[i] += sums[rows * vectors + i];
+  }
   finish_tile<rows, vectors>(product, strip, sums, column);
 }
 
@@ -212,20 +214,19 @@ template <class T, class Factor, size_t rows, ptrdiff_t a_step>
 void multiply_packed_tiles(const BlockProduct<T>& product, const Strip<T>& strip, int64_t columns) {
   const hn::ScalableTag<T> d;
   std::array<const T*, rows> a;
-  unrolled<rows>([&](auto row) WEFT_INLINE_LAMBDA { a[row] = strip.a[row]; });
+  WEFT_EACH (row, rows) a[row] = strip.a[row];
   const ptrdiff_t wanted_step = strip.wanted_step * steps_per_turn;
   const int64_t extra_steps = product.depth % steps_per_turn;
   for (ptrdiff_t column = 0, panel = 0; column < columns; column += panel_width<T>, panel += product.b_panel) {
     prefetch_results<rows, panel_vectors>(product, strip.later_c, column);
     std::array<hn::Vec<decltype(d)>, rows * panel_vectors> sums;
-    unrolled<sums.size()>([&](auto i) WEFT_INLINE_LAMBDA { sums[i] = hn::Zero(d); });
+    WEFT_EACH (i, sums.size()) sums[i] = hn::Zero(d);
     const T* wanted = strip.wanted + panel;
     for (const Stretch& stretch : product.stretches) {
       const T* b = product.b + panel + stretch.b;
       ptrdiff_t at = stretch.a;
       const auto step = [&](auto index) WEFT_INLINE_LAMBDA {
-        add_step<Factor, rows, panel_vectors>([&](size_t row) { return a[row] + at + index * a_step; },
-                                              b + index * panel_width<T>, sums.data());
+        add_step<Factor, rows, panel_vectors>(a.data(), at + index * a_step, b + index * panel_width<T>, sums.data());
       };
       const T* const end = b + product.depth * panel_width<T>;
       for (const T* const rest = end - extra_steps * panel_width<T>; b != rest;) {
@@ -250,7 +251,7 @@ void multiply_sliding_tile(const BlockProduct<T>& product, const Strip<T>& strip
   using Lanes = hn::Vec<decltype(d)>;
   prefetch_results<rows, 1>(product, strip.c.data(), 0);
   std::array<Lanes, rows> sums;
-  unrolled<rows>([&](auto row) WEFT_INLINE_LAMBDA { sums[row] = hn::Zero(d); });
+  WEFT_EACH (row, rows) sums[row] = hn::Zero(d);
   const ptrdiff_t pixel = product.depth / 3;
   const ptrdiff_t b_step = product.b_step;
   for (const Stretch& stretch : product.stretches) {
@@ -273,6 +274,8 @@ void multiply_sliding_tile(const BlockProduct<T>& product, const Strip<T>& strip
   }
   finish_tile<rows, 1>(product, strip, sums, 0);
 }
+
+#undef WEFT_EACH
 
 }  // namespace weft::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
