@@ -52,6 +52,7 @@ struct TileSetup {
     if (tiling.reduced_tiles == 1 && !program.reductions.empty()) program = TileProgram(region, false);
     if (tiling.tile_size() >= least_compiled_tile) {
       std::vector<bool> is_uniform;
+      is_uniform.reserve(input_count);
       for (const Layout& input : signature.inputs) is_uniform.push_back(element_count(input.shape) == 1);
       program.compile(is_uniform);
     }
