@@ -1,7 +1,8 @@
 #pragma once
 
-// Internal: several float32 operations as one loop of machine code, which keeps the values between them in registers.
-// Each gives the same bits as its own loop does, but for the sign and payload of a NaN.
+// Internal: several float32 operations, and casts to and from small integers, as one loop of machine code that keeps
+// the values between them in registers. Each gives the same bits as its own loop does, but for the sign and payload of
+// a NaN.
 
 #include <array>
 #include <compare>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "weft/graph/scalar_op.h"
+#include "weft/tensor/dtype.h"
 
 namespace weft::cpu {
 
@@ -21,6 +23,8 @@ struct LoopStep {
   std::array<size_t, 3> operands = {};  // Those that `op` does not take repeat the first.
   std::array<bool, 3> is_uniform = {};  // Whether all of an operand's elements are the same.
   bool is_kept = false;                 // If not, the target's array is left undefined.
+  DType operand_dtype = f32;
+  DType dtype = f32;
 
   auto operator<=>(const LoopStep&) const = default;
 };
@@ -30,15 +34,15 @@ class CompiledLoop {
   static constexpr size_t lanes = 8;
 
   // False for all unless the processor has AVX2, and the limit allows it.
-  static bool takes(ScalarOp op);
+  static bool takes(ScalarOp op, DType operand = f32, DType result = f32);
   // Equal steps share their code. Null if the system gives no executable memory.
   static std::shared_ptr<const CompiledLoop> of(const std::vector<LoopStep>& steps);
 
-  // `count` is a multiple of `lanes`, and not zero. Two arrays are the same memory or do not overlap.
-  void run(std::byte* const* arrays, size_t count) const { entry_(arrays, count * sizeof(float)); }
+  // `count` is a multiple of `lanes`, and not zero. Arrays that overlap have one start and one element size.
+  void run(std::byte* const* arrays, size_t count) const { entry_(arrays, count); }
 
  protected:
-  using Entry = void (*)(std::byte* const* arrays, size_t bytes);
+  using Entry = void (*)(std::byte* const* arrays, size_t count);
 
   void set_entry(Entry entry) { entry_ = entry; }
 

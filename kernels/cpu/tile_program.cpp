@@ -76,7 +76,8 @@ class Assembler {
 
  private:
   size_t add_register(DType dtype) {
-    program_.registers.push_back({.bytes = size_of(dtype), .slot = never, .fill = fill_loop(size_of(dtype))});
+    program_.registers.push_back(
+        {.dtype = dtype, .bytes = size_of(dtype), .slot = never, .fill = fill_loop(size_of(dtype))});
     program_.widest_element = std::max(program_.widest_element, size_of(dtype));
     return program_.registers.size() - 1;
   }
@@ -93,7 +94,8 @@ class Assembler {
         operand == f32 && result == f32 && (op != ScalarOp::select || is_float_condition_[operands[0]]);
     const Loop on_floats = is_on_floats ? float_loop(op) : nullptr;
     add_call(on_floats != nullptr ? on_floats : loop_for(op, operand, result), target, operands, info_of(op).arity);
-    if (is_on_floats && CompiledLoop::takes(op)) program_.calls.back().compilable = op;
+    if ((is_on_floats || op == ScalarOp::cast) && CompiledLoop::takes(op, operand, result))
+      program_.calls.back().compilable = op;
   }
 
   bool computes(size_t index, ScalarOp op) const {
@@ -204,8 +206,7 @@ class Assembler {
       const size_t target = program_.calls[call].target;
       if (registers[target].slot != never) continue;
       auto holder = std::ranges::find_if(holders, [&](size_t other) {
-        return registers[other].last_read < call ||
-               (registers[other].last_read == call && registers[other].bytes == registers[target].bytes);
+        return registers[other].last_read <= call && registers[other].bytes == registers[target].bytes;
       });
       if (holder == holders.end()) holder = holders.insert(holder, target);
       *holder = target;
@@ -246,7 +247,9 @@ void TileProgram::compile(const std::vector<bool>& is_uniform) {
                        target,
                        operands,
                        {uniform[operands[0]], uniform[operands[1]], uniform[operands[2]]},
-                       is_result[target] || registers[target].last_read >= end});
+                       is_result[target] || registers[target].last_read >= end,
+                       registers[operands[0]].dtype,
+                       registers[target].dtype});
     }
     stages.push_back({begin, end, steps.empty() ? nullptr : CompiledLoop::of(steps)});
   }

@@ -19,8 +19,9 @@ using Element = std::array<std::byte, 8>;
 
 struct TileProgram {
   struct Register {
+    DType dtype = f32;
     size_t bytes = 0;      // Of an element.
-    size_t slot = 0;       // Its scratch tile, which registers that are never live together share.
+    size_t slot = 0;       // Its scratch tile, which registers of one width that are never live together share.
     size_t last_read = 0;  // A call.
     FillLoop fill = nullptr;
   };

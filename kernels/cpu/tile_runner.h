@@ -254,7 +254,7 @@ class TileRunner {
   void run_stage(const TileProgram::Stage& stage, size_t count) const {
     const size_t done = stage.compiled ? count - count % CompiledLoop::lanes : 0;
     if (done != 0) stage.compiled->run(registers_, done);
-    const auto rest_of = [&](size_t index) { return registers_[index] + done * sizeof(float); };
+    const auto rest_of = [&](size_t index) { return registers_[index] + done * program_.registers[index].bytes; };
     for (size_t index = stage.begin; index < stage.end && done < count; ++index) {
       const TileProgram::Call& call = program_.calls[index];
       call.loop(rest_of(call.target), rest_of(call.operands[0]), rest_of(call.operands[1]), rest_of(call.operands[2]),

@@ -10,7 +10,9 @@
 
 #include "weft/kernels/cpu/cpu_backend.h"
 #include "weft/kernels/cpu/vector_loops.h"
+#include "weft/tensor/text.h"
 #include "weft/tests/support/dice.h"
+#include "weft/tests/support/tensors.h"
 
 namespace weft::test {
 namespace {
@@ -65,6 +67,28 @@ TEST(CpuCompiledLoop, GivesEachOperationsBitsOnAwkwardValues) {
     expect_same_as_loops({condition, step}, arrays);
   }
   expect_same_as_loops({{ScalarOp::add, true, 2, {0, 1, 2}, {}, true}}, arrays);
+}
+
+TEST(CpuCompiledLoop, CastsAsTheReferenceDoes) {
+  if (taken_ops().empty()) GTEST_SKIP() << "nothing is compiled without AVX2";
+  std::vector<float> values = awkward;
+  for (const float limit : {127.F, 255.F, 32767.F, 2147483648.F}) {
+    for (const float step : {-1.F, -0.5F, 0.F, 0.5F, 1.F, 1.5F, 2.F, 300.F}) {
+      values.insert(values.end(), {limit + step, -limit - step});
+    }
+  }
+  const Tensor floats = Tensor::from({std::ssize(values)}, values);
+  for (const DType from : all_dtypes) {
+    for (const DType to : all_dtypes) {
+      if (!CompiledLoop::takes(ScalarOp::cast, from, to)) continue;
+      Tensor source = floats.cast(from);
+      Tensor target = Tensor::full(to, floats.shape(), 77);
+      const std::array table = {source.mutable_bytes(), target.mutable_bytes()};
+      CompiledLoop::of({{.op = ScalarOp::cast, .target = 1, .is_kept = true, .operand_dtype = from, .dtype = to}})
+          ->run(table.data(), values.size());
+      EXPECT_EQ(values_of(target), values_of(source.cast(to))) << text("{} to {}", from, to);
+    }
+  }
 }
 
 // With more values than there are registers, of either kind.
