@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "weft/graph/ops/building.h"
+#include "weft/graph/ops/math.h"
 #include "weft/graph/primitives.h"
 #include "weft/kernels/cpu/kernel_table.h"
 #include "weft/kernels/cpu/operators.h"
+#include "weft/kernels/cpu/pair_packing.h"
 #include "weft/kernels/cpu/vector_loops.h"
 #include "weft/kernels/cpu/winograd_transforms.h"
 
@@ -19,7 +21,7 @@ struct Sizes {
       : channels(is_transposed ? weight[0] / groups : weight[1]),
         columns(is_transposed ? weight[1] : weight[0] / groups),
         places(element_count(std::vector<Size>(weight.begin() + 2, weight.end()))),
-        steps(factor == bf16 ? channels / 2 : channels),
+        steps(size_of(factor) == 2 ? channels / 2 : channels),
         panels((columns + panel_width_of(factor) - 1) / panel_width_of(factor)) {}
 
   Size channels;  // That are summed.
@@ -45,7 +47,8 @@ struct Packing {
 };
 
 // A job is some channels of one panel. They pass through a tile of [channels, places, panel width].
-template <class T, class Factor>
+// Factors of 16 bits, of either kind, are rounded there and then paired.
+template <class T, bool is_paired>
 class WeightPacker final : public Kernel {
  public:
   WeightPacker(const Packing& packing, int threads)
@@ -76,7 +79,7 @@ class WeightPacker final : public Kernel {
   int64_t jobs() const { return packing_.groups * sizes_.panels * chunks(); }
   int64_t tile_elements() const { return chunk_ * planes() * width_; }
   size_t part_bytes() const {
-    const size_t tiles = is_winograd() || !std::is_same_v<T, Factor> ? 2 : 1;
+    const size_t tiles = is_winograd() || is_paired ? 2 : 1;
     return cache_aligned(tiles * static_cast<size_t>(tile_elements()) * sizeof(T));
   }
 
@@ -86,7 +89,7 @@ class WeightPacker final : public Kernel {
     const int64_t column = panel % sizes_.panels * width_;
     const int64_t columns = std::min(width_, sizes_.columns - column);
     const T* group = weight + panel / sizes_.panels * sizes_.channels * sizes_.columns * places;
-    const auto transpose = product_routines<T>().pack;
+    const auto transpose = routines_.pack;
     if (!packing_.is_transposed) {
       const Matrix<T> source = {group, 1, sizes_.channels * places};
       return transpose(tile, source.at(channels.begin * places, column), channels.size() * places, columns);
@@ -104,33 +107,38 @@ class WeightPacker final : public Kernel {
         std::swap(tile, spare);
       }
     }
-    if constexpr (!std::is_same_v<T, Factor>) {
-      loop_for(ScalarOp::cast, f32, bf16)(spare, tile, nullptr, nullptr, channels.size() * planes() * width_);
+    if constexpr (is_paired) {
+      loop_for(ScalarOp::cast, f32, packing_.factor)(spare, tile, nullptr, nullptr,
+                                                     channels.size() * planes() * width_);
       tile = spare;
     }
-    const int64_t first_step = channels.begin / ProductRoutines<T, Factor>::factors_per_step;
+    const int64_t first_step = is_paired ? channels.begin / 2 : channels.begin;
     const bool flips = packing_.is_transposed && !is_winograd();
     for (int64_t plane = 0; plane < planes(); ++plane) {
       const int64_t index = is_winograd() ? plane * sizes_.panels + panel : panel * planes() + plane;
-      const Factor* source = reinterpret_cast<Factor*>(tile) + (flips ? planes() - 1 - plane : plane) * width_;
-      routines_.pack(packed + (index * sizes_.steps + first_step) * width_, {source, planes() * width_},
-                     channels.size(), width_);
+      T* target = packed + (index * sizes_.steps + first_step) * width_;
+      const ptrdiff_t start = (flips ? planes() - 1 - plane : plane) * width_;
+      if constexpr (is_paired) {
+        pack_pairs(target, {reinterpret_cast<BFloat16*>(tile) + start, planes() * width_}, channels.size(), width_);
+      } else {
+        routines_.pack(target, {tile + start, planes() * width_}, channels.size(), width_);
+      }
     }
   }
 
-  const ProductRoutines<T, Factor>& routines_ = product_routines<T, Factor>();
+  const ProductRoutines<T>& routines_ = product_routines<T>();
   Packing packing_;
   const Sizes<int64_t>& sizes_ = packing_.sizes;
   int64_t width_ = routines_.panel_width;
-  // The channels of a tile: about 4,096 elements, which fit the first-level cache. No pair of bfloat16 is split.
+  // The channels of a tile: about 4,096 elements, which fit the first-level cache. No pair of factors is split.
   int64_t chunk_ = std::min(sizes_.channels, 8 * std::max<int64_t>(512 / (planes() * width_), 1));
   int parts_;
 };
 
 std::unique_ptr<Kernel> make_packer(const Packing& packing, int threads) {
-  if (packing.factor == bf16) return std::make_unique<WeightPacker<float, BFloat16>>(packing, threads);
-  if (packing.factor == f32) return std::make_unique<WeightPacker<float, float>>(packing, threads);
-  return std::make_unique<WeightPacker<double, double>>(packing, threads);
+  if (size_of(packing.factor) == 2) return std::make_unique<WeightPacker<float, true>>(packing, threads);
+  if (packing.factor == f32) return std::make_unique<WeightPacker<float, false>>(packing, threads);
+  return std::make_unique<WeightPacker<double, false>>(packing, threads);
 }
 
 std::unique_ptr<Kernel> make_kernel(const Signature& signature, int threads) {
@@ -154,7 +162,9 @@ Variable packed_conv_weight(const Node& node, const Variable& weight, WeightForm
   const int64_t width = panel_width_of(weight.dtype());
   const Dims dims = form == WeightForm::winograd ? Dims{winograd_planes, sizes.panels, sizes.steps, width}
                                                  : Dims{groups, sizes.panels, sizes.places * sizes.steps, width};
-  return apply(pack_conv_weight, {widen(weight)},
+  Variable floats = weight.dtype() == i16 ? cast(weight, f32) : widen(weight);
+  if (weight.dtype() == i16 && form == WeightForm::winograd) floats = floats * (1 << winograd_fraction_bits);
+  return apply(pack_conv_weight, {floats},
                {{"dims", dims},
                 {"dtype", weight.dtype()},
                 {"form", static_cast<int64_t>(form)},

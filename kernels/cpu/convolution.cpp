@@ -15,14 +15,14 @@ enum class Method : uint8_t { direct, winograd, gathered, onednn };
 
 // With fewer channels the transforms cost more than they save.
 constexpr int64_t least_winograd_channels = 16;
-// In bfloat16 the products cost half as much.
-constexpr int64_t least_bfloat16_winograd_channels = 32;
+// In 16 bits the products cost about half as much.
+constexpr int64_t least_paired_winograd_channels = 32;
 
 // For `conv` and either of its gradients. The direct kernels take everything, float64 included. oneDNN is ahead on
 // groups that fill no vector.
 Method method_for(const Node& node, DType factor) {
   const bool gives_weight = node.is(op::conv_weight_gradient) || node.is(paired_weight_gradient);
-  const bool is_half = factor == bf16;
+  const bool is_half = size_of(factor) == 2;
   const Dims& weight = gives_weight ? node.types[0].dims : node.inputs[1].dims();
   const int64_t count = element_count(weight).known().value_or(0);
   if (!gives_float32(node) || count == 0 || element_count(node.inputs[0].dims()) == 0) return Method::direct;
@@ -32,7 +32,7 @@ Method method_for(const Node& node, DType factor) {
   const Window window = Window::from(node.attributes);
   if (groups == 1 && window.sizes == Integers{3, 3} && window.strides == Integers{1, 1} &&
       window.dilations == Integers{1, 1} &&
-      channels >= (is_half ? least_bfloat16_winograd_channels : least_winograd_channels)) {
+      channels >= (is_half ? least_paired_winograd_channels : least_winograd_channels)) {
     return Method::winograd;
   }
   // Each thread of the direct kernel goes through sums of its own for every image.

@@ -13,12 +13,6 @@
 namespace weft::cpu {
 namespace {
 
-// As the product sees it: a pair of bfloat16 channels is one float.
-Layout in_steps(Layout x) {
-  if (x.dtype == bf16) x.shape.back() /= 2;
-  return {arithmetic_type(x.dtype), x.shape, dense_strides(x.shape)};
-}
-
 template <class T, class Factor>
 class DirectConv final : public Kernel {
  public:

@@ -213,7 +213,7 @@ class DirectWeightGradient final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_direct_weight_gradient(const Signature& signature, int threads) {
-  return by_factor_type<DirectWeightGradient>(signature, threads);
+  return by_float_factor_type<DirectWeightGradient>(signature, threads);
 }
 
 Variable lower_paired_weight_gradient(const Node& node, const Variables& inputs) {

@@ -33,11 +33,18 @@ inline bool gives_wide_float(const Node& node) { return gives_float32(node) || n
 
 // Makes a `Typed<T, Factor>` for a product: T is of its sums, and Factor of its first input.
 template <template <class, class> class Typed>
-std::unique_ptr<Kernel> by_factor_type(const Signature& signature, int threads) {
+std::unique_ptr<Kernel> by_float_factor_type(const Signature& signature, int threads) {
   const DType factor = signature.inputs[0].dtype;
   if (factor == bf16) return std::make_unique<Typed<float, BFloat16>>(signature, threads);
   if (factor == f32) return std::make_unique<Typed<float, float>>(signature, threads);
   return std::make_unique<Typed<double, double>>(signature, threads);
+}
+
+// The same, for a product that also takes int16.
+template <template <class, class> class Typed>
+std::unique_ptr<Kernel> by_factor_type(const Signature& signature, int threads) {
+  if (signature.inputs[0].dtype == i16) return std::make_unique<Typed<int32_t, int16_t>>(signature, threads);
+  return by_float_factor_type<Typed>(signature, threads);
 }
 
 // Makes a `Typed<float>` or a `Typed<double>`, by the node's result.

@@ -13,6 +13,7 @@
 #include "weft/kernels/cpu/byte_product.h"
 #include "weft/kernels/cpu/convolution.h"
 #include "weft/kernels/cpu/operators.h"
+#include "weft/kernels/cpu/quantized_products.h"
 #include "weft/kernels/cpu/stream_weights.h"
 
 namespace weft::cpu {
@@ -78,6 +79,9 @@ class Lowering {
     if (node->types[0].dtype != f32 && node->types[0].dtype != f64) return std::nullopt;
     if (has_bfloat16_kernel(*node)) return Variables{lower_bfloat16_product(*node, inputs, is_reused(node->inputs[1]))};
     if (node->is(op::layer_norm_gradient) || node->is(op::rms_norm_gradient)) return without_unread(node, inputs);
+    if ((node->is(op::matmul) || node->is(op::conv)) && is_reused(node->inputs[1])) {
+      if (const Variable scaled_sums = lower_quantized_product(*node, inputs)) return Variables{scaled_sums};
+    }
     Variable result;
     if (node->is(op::matmul)) result = lower_product(*node, inputs);
     if (node->is(op::conv) || node->is(op::conv_data_gradient))

@@ -206,11 +206,7 @@ std::unique_ptr<Kernel> make_pack(const Signature& signature, int threads) {
 
 const bool registered = add_kernels({
     {.op = "cpu.product",
-     .make = [](const Signature& signature, int threads) -> std::unique_ptr<Kernel> {
-       if (signature.inputs[0].dtype == i16)
-         return std::make_unique<ProductKernel<int32_t, int16_t>>(signature, threads);
-       return by_factor_type<ProductKernel>(signature, threads);
-     },
+     .make = by_factor_type<ProductKernel>,
      .reads_strided = [](size_t input) { return input < 2; }},
     {.op = "cpu.pack_matrix",
      .make =

@@ -3,10 +3,11 @@
 namespace weft::cpu {
 namespace {
 
+DType sum_type(DType factor) { return factor == i16 ? i32 : arithmetic_type(factor); }
+
 const Op& define_lowered(std::string_view name) {
   return define({.name = name, .infer = [](const Node& node) {
-                   const DType factor = node.inputs[0].dtype();
-                   return Types{{factor == i16 ? i32 : arithmetic_type(factor), node.attributes.dims()}};
+                   return Types{{sum_type(node.inputs[0].dtype()), node.attributes.dims()}};
                  }});
 }
 
@@ -23,6 +24,11 @@ const Op& expanding_conv = define_lowered("cpu.expanding_conv");
 const Op& onednn_conv = define_lowered("cpu.onednn_conv");
 const Op& paired_weight_gradient = define_lowered("cpu.paired_weight_gradient");
 const Op& joined_attention_gradient = define_lowered("cpu.joined_attention_gradient");
+
+Layout in_steps(Layout x) {
+  if (size_of(x.dtype) == 2) x.shape.back() /= 2;
+  return {sum_type(x.dtype), x.shape, dense_strides(x.shape)};
+}
 
 EpilogueInputs::EpilogueInputs(const Node& node) : relu(node.attributes.has("relu")) {
   if (relu) ceiling = node.attributes.real("relu");

@@ -24,7 +24,7 @@ extern const Op& pack_onednn_weight;
 // index of a further input.
 extern const Op& product;         // {packed}: a matmul, in any {dims} that keep the columns last.
 extern const Op& direct_conv;     // {window, groups, transposed}: `conv`, or `conv_data_gradient` if transposed.
-extern const Op& winograd_conv;   // The same, with the widened weight, unpacked, as a third input.
+extern const Op& winograd_conv;   // The same. Floats have the widened weight, unpacked, as a third input.
 extern const Op& depthwise_conv;  // The same, forward only, with the weight as [places, channels].
 extern const Op& expanding_conv;  // `depthwise_conv` of a `product`, whose operands follow. See `with_expansion`.
 extern const Op& onednn_conv;     // Like `direct_conv`, without `relu`.
@@ -60,6 +60,8 @@ struct EpilogueInputs {
   }
 };
 
+// A dense operand as the product sees it: a pair of 16-bit factors is one element.
+Layout in_steps(Layout x);
 int64_t panel_width_of(DType factor);
 Variable packed_matrix(const Variable& b);
 

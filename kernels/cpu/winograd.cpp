@@ -1,6 +1,7 @@
 // 3x3 convolution and both its gradients by Winograd's F(2x2, 3x3): 16 products of channels for a tile, where the
 // direct way takes 36. The transforms only add and halve, so errors stay within a few times the direct way's; larger
 // tiles would save more and lose a digit. With bfloat16 operands the transforms are done in float32, and rounded.
+// With int16 they are exact.
 
 #include <algorithm>
 #include <array>
@@ -114,23 +115,46 @@ Integers padding_of(const Attributes& attributes) {
   return attributes.integer("transposed") != 0 ? Integers{2 - padding[0], 2 - padding[1]} : padding;
 }
 
-template <class Factor>
-class WinogradConv final : public Kernel {
+// The transforms subtract, so they make NaN of an infinity that the direct way keeps.
+class DirectFallback {
  public:
-  WinogradConv(const Signature& signature, int threads)
-      : blocks_(signature.inputs[0].shape, signature.outputs[0].shape, padding_of(signature.node.attributes), 24,
-                threads),
-        epilogue_(signature.node),
-        input_count_(signature.inputs.size()),
-        weight_plane_(signature.inputs[1].strides[0]),
+  DirectFallback(const Signature& signature, int threads)
+      : input_count_(signature.inputs.size()),
         packed_bytes_(direct_packing_bytes(signature, signature.inputs[2].shape)),
         packing_(make_direct_packing(signature, signature.inputs[2].shape, threads)),
         direct_(make_direct_conv(signature, threads)) {}
 
+  size_t scratch_bytes() const { return packed_bytes_ + std::max(packing_->scratch_bytes(), direct_->scratch_bytes()); }
+
+  void run(const Arguments& arguments) const {
+    std::vector<std::byte*> inputs(arguments.inputs, arguments.inputs + input_count_);
+    inputs[1] = arguments.scratch;
+    packing_->run({&inputs[2], &inputs[1], arguments.scratch + packed_bytes_});
+    direct_->run({inputs.data(), arguments.outputs, arguments.scratch + packed_bytes_});
+  }
+
+ private:
+  size_t input_count_;
+  size_t packed_bytes_;
+  std::unique_ptr<Kernel> packing_;
+  std::unique_ptr<Kernel> direct_;
+};
+
+template <class T, class Factor>
+class WinogradConv final : public Kernel {
+ public:
+  WinogradConv(const Signature& signature, int threads)
+      : blocks_(is_exact ? in_steps(signature.inputs[0]).shape : signature.inputs[0].shape, signature.outputs[0].shape,
+                padding_of(signature.node.attributes), 24, threads),
+        epilogue_(signature.node),
+        depth_(signature.inputs[1].shape[2]),
+        weight_plane_(signature.inputs[1].strides[0]) {
+    if (!is_exact) fallback_.emplace(signature, threads);
+  }
+
   std::string name() const override { return product_name<Factor>("Winograd convolution", epilogue_.names()); }
   size_t scratch_bytes() const override {
-    return std::max(blocks_.scratch_bytes(),
-                    packed_bytes_ + std::max(packing_->scratch_bytes(), direct_->scratch_bytes()));
+    return std::max(blocks_.scratch_bytes(), fallback_ ? fallback_->scratch_bytes() : 0);
   }
 
   void run(const Arguments& arguments) override {
@@ -143,57 +167,60 @@ class WinogradConv final : public Kernel {
         if (block.tiles.size() > 0 && !convolve(arguments, block)) is_finite = false;
       }
     });
-    // The transforms subtract, so they make NaN of an infinity that the direct way keeps.
-    if (!is_finite) run_directly(arguments);
+    if (fallback_ && !is_finite) fallback_->run(arguments);
   }
 
  private:
+  static constexpr bool is_exact = std::is_integral_v<T>;
+  // What the transforms count as a channel of x.
+  using Channel = std::conditional_t<is_exact, T, Factor>;
+
   bool convolve(const Arguments& arguments, const Blocks::Block& block) const {
-    const int64_t depth = blocks_.x.channels / ProductRoutines<float, Factor>::factors_per_step;
-    const float* weight = arguments.input<float>(1) + block.column * depth;
+    const T* weight = arguments.input<T>(1) + block.column * depth_;
+    const auto plane_of = [](Planes planes, int64_t plane) {
+      return reinterpret_cast<T*>(planes.data + plane * planes.plane);
+    };
     Planes x = block.x_planes;
-    if constexpr (sizeof(Factor) < sizeof(float)) x.row /= 2;
-    transform_inputs(blocks_.x, arguments.input<Factor>(0), blocks_.zeros.data(), block.tiles, x);
+    if constexpr (sizeof(Channel) < sizeof(T)) x.row /= 2;
+    transform_inputs(blocks_.x, arguments.input<Channel>(0), blocks_.zeros.data(), block.tiles, x);
     for (int64_t plane = 0; plane < winograd_planes; ++plane) {
-      prefetch_pixels(blocks_.x, arguments.input<Factor>(0), following(block.tiles), plane);
-      prefetch_pixels(block.y, arguments.output<float>(), block.tiles, plane);
-      if (epilogue_.addend) prefetch_pixels(block.y, arguments.input<float>(*epilogue_.addend), block.tiles, plane);
+      prefetch_pixels(blocks_.x, arguments.input<Channel>(0), following(block.tiles), plane);
+      prefetch_pixels(block.y, arguments.output<T>(), block.tiles, plane);
+      if (epilogue_.addend) prefetch_pixels(block.y, arguments.input<T>(*epilogue_.addend), block.tiles, plane);
       multiply_streamed(routines_, {.rows = block.tiles.size(),
                                     .columns = block.y.taken,
-                                    .depth = depth,
-                                    .a = {x.data + plane * x.plane, x.row},
+                                    .depth = depth_,
+                                    .a = {plane_of(x, plane), x.row},
                                     .b = weight + plane * weight_plane_,
                                     .b_step = routines_.panel_width,
-                                    .b_panel = depth * routines_.panel_width,
+                                    .b_panel = depth_ * routines_.panel_width,
                                     .next_b = weight + (plane + 1) % winograd_planes * weight_plane_,
-                                    .c = block.y_planes.data + plane * block.y_planes.plane,
+                                    .c = plane_of(block.y_planes, plane),
                                     .c_row = block.y_planes.row});
     }
-    return transform_results(block.y, block.y_planes, block.tiles,
-                             epilogue_.in<float>(arguments).at(block.column, block.column),
-                             arguments.output<float>() + block.column);
+    T* const y = arguments.output<T>() + block.column;
+    if constexpr (is_exact) {
+      transform_results(block.y, block.y_planes, block.tiles, y);
+      return true;
+    } else {
+      return transform_results(block.y, block.y_planes, block.tiles,
+                               epilogue_.in<T>(arguments).at(block.column, block.column), y);
+    }
   }
 
-  void run_directly(const Arguments& arguments) const {
-    std::vector<std::byte*> inputs(arguments.inputs, arguments.inputs + input_count_);
-    inputs[1] = arguments.scratch;
-    packing_->run({&inputs[2], &inputs[1], arguments.scratch + packed_bytes_});
-    direct_->run({inputs.data(), arguments.outputs, arguments.scratch + packed_bytes_});
-  }
-
-  const ProductRoutines<float, Factor>& routines_ = product_routines<float, Factor>();
+  const ProductRoutines<T, Factor>& routines_ = product_routines<T, Factor>();
   Blocks blocks_;
   EpilogueInputs epilogue_;
-  size_t input_count_;
+  int64_t depth_;
   ptrdiff_t weight_plane_;
-  size_t packed_bytes_;
-  std::unique_ptr<Kernel> packing_;
-  std::unique_ptr<Kernel> direct_;
+  std::optional<DirectFallback> fallback_;
 };
 
 std::unique_ptr<Kernel> make_conv(const Signature& signature, int threads) {
-  if (signature.inputs[0].dtype == bf16) return std::make_unique<WinogradConv<BFloat16>>(signature, threads);
-  return std::make_unique<WinogradConv<float>>(signature, threads);
+  const DType factor = signature.inputs[0].dtype;
+  if (factor == i16) return std::make_unique<WinogradConv<int32_t, int16_t>>(signature, threads);
+  if (factor == bf16) return std::make_unique<WinogradConv<float, BFloat16>>(signature, threads);
+  return std::make_unique<WinogradConv<float, float>>(signature, threads);
 }
 
 // Each share of the tiles has its own sums of the gradient of the transformed weights, [plane, in, out].
@@ -315,7 +342,9 @@ std::unique_ptr<Kernel> make_winograd_weight_gradient(const Signature& signature
 
 Variable lower_winograd_conv(const Node& node, const Variables& inputs) {
   const Variable planes = packed_conv_weight(node, inputs[1], WeightForm::winograd);
-  return apply(winograd_conv, {inputs[0], planes, planes.node().inputs[0]}, conv_attributes(node));
+  Variables operands = {inputs[0], planes};
+  if (is_floating(inputs[0].dtype())) operands.push_back(planes.node().inputs[0]);
+  return apply(winograd_conv, operands, conv_attributes(node));
 }
 
 }  // namespace weft::cpu

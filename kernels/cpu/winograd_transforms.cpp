@@ -45,9 +45,17 @@ HWY_INLINE void for_tiles(const TiledImages& layout, Range tiles, Planes planes,
 }
 
 // The one-dimensional transforms: B^T, A, A^T, G and G^T.
-HWY_INLINE Four spread(const Four& x) { return {x[0] - x[2], x[1] + x[2], x[2] - x[1], x[1] - x[3]}; }
+template <class Lanes>
+HWY_INLINE std::array<Lanes, 4> spread(const std::array<Lanes, 4>& x) {
+  return {x[0] - x[2], x[1] + x[2], x[2] - x[1], x[1] - x[3]};
+}
+
 HWY_INLINE Four spread(const Two& dy) { return {dy[0], dy[0] + dy[1], dy[0] - dy[1], hn::Neg(dy[1])}; }
-HWY_INLINE Two collect(const Four& m) { return {m[0] + m[1] + m[2], m[1] - m[2] - m[3]}; }
+
+template <class Lanes>
+HWY_INLINE std::array<Lanes, 2> collect(const std::array<Lanes, 4>& m) {
+  return {m[0] + m[1] + m[2], m[1] - m[2] - m[3]};
+}
 
 HWY_INLINE Four spread(const Three& w) {
   const Vector ends = (w[0] + w[2]) * splat(.5);
@@ -72,6 +80,18 @@ HWY_INLINE Vector load(Chunk<is_whole> chunk, const BFloat16* pixel) {
   return hn::PromoteTo(floats, is_whole ? hn::LoadU(halves, first) : hn::LoadN(halves, first, chunk.count));
 }
 
+// Integers go to and from memory as the bits of floats.
+constexpr hn::Repartition<int16_t, Floats> shorts;
+
+template <bool is_whole>
+HWY_INLINE auto load(Chunk<is_whole> chunk, const int32_t* pairs) {
+  return hn::BitCast(shorts, chunk.load(reinterpret_cast<const float*>(pairs)));
+}
+
+HWY_INLINE void store(hn::Vec<decltype(shorts)> value, int32_t* pairs) {
+  hn::Store(hn::BitCast(floats, value), floats, reinterpret_cast<float*>(pairs));
+}
+
 HWY_INLINE void store(Vector value, float* target) { hn::Store(value, floats, target); }
 
 HWY_INLINE void store(Vector value, BFloat16* target) {
@@ -93,18 +113,41 @@ HWY_INLINE void spread_tiles(const TiledImages& layout, const T* images, const f
       pixels[i] = offsets[i] == outside ? reinterpret_cast<const T*>(zeros) : images + offsets[i];
     });
     for_chunks(layout.taken, [&](auto chunk) WEFT_INLINE_LAMBDA {
-      std::array<Four, side> lines;
-      std::array<Vector, side> line;
+      using Lanes = decltype(load(chunk, images));
+      std::array<std::array<Lanes, 4>, side> lines;
+      std::array<Lanes, side> line;
       unrolled<side>([&](auto i) WEFT_INLINE_LAMBDA {
         unrolled<side>([&](auto j) WEFT_INLINE_LAMBDA { line[j] = load(chunk, pixels[i * side + j]); });
         lines[i] = spread(line);
       });
       unrolled<4>([&](auto j) WEFT_INLINE_LAMBDA {
         unrolled<side>([&](auto i) WEFT_INLINE_LAMBDA { line[i] = lines[i][j]; });
-        const Four column = spread(line);
+        const auto column = spread(line);
         unrolled<4>([&](auto i) WEFT_INLINE_LAMBDA {
           store(column[i], reinterpret_cast<T*>(row + (i * 4 + j) * planes.plane) + chunk.at);
         });
+      });
+    });
+  });
+}
+
+// Calls `finish(value, chunk, offset)` for each chunk of each pixel of y. The planes hold lanes of `d`.
+template <class Tag, class Finish>
+HWY_INLINE void collect_tiles(Tag d, const TiledImages& layout, Planes planes, Range tiles, const Finish& finish) {
+  for_tiles<2>(layout, tiles, planes, [&](const auto& offsets, const float* row) WEFT_INLINE_LAMBDA {
+    for_chunks(layout.taken, [&](auto chunk) WEFT_INLINE_LAMBDA {
+      std::array<std::array<hn::Vec<Tag>, 2>, 4> lines;
+      unrolled<4>([&](auto i) WEFT_INLINE_LAMBDA {
+        std::array<hn::Vec<Tag>, 4> line;
+        unrolled<4>([&](auto j)
+                        WEFT_INLINE_LAMBDA { line[j] = hn::BitCast(d, chunk.load(row + (i * 4 + j) * planes.plane)); });
+        lines[i] = collect(line);
+      });
+      unrolled<4>([&](auto pixel) WEFT_INLINE_LAMBDA {
+        if (offsets[pixel] == outside) return;
+        constexpr size_t j = pixel % 2;
+        finish(collect(std::array{lines[0][j], lines[1][j], lines[2][j], lines[3][j]})[pixel / 2], chunk,
+               offsets[pixel]);
       });
     });
   });
@@ -168,26 +211,26 @@ void spread_half_gradients(const TiledImages& layout, const BFloat16* dy, const 
   spread_tiles<2>(layout, dy, zeros, tiles, planes);
 }
 
+void spread_integer_inputs(const TiledImages& layout, const int32_t* x, const float* zeros, Range tiles,
+                           Planes planes) {
+  spread_tiles<4>(layout, x, zeros, tiles, planes);
+}
+
 bool collect_results(const TiledImages& layout, Planes planes, Range tiles, Epilogue<float> epilogue, float* y) {
   Vector witness = splat(0);  // NaN from the first value that is not finite.
-  for_tiles<2>(layout, tiles, planes, [&](const auto& offsets, const float* row) WEFT_INLINE_LAMBDA {
-    for_chunks(layout.taken, [&](auto chunk) WEFT_INLINE_LAMBDA {
-      std::array<Two, 4> lines;
-      unrolled<4>([&](auto i) WEFT_INLINE_LAMBDA {
-        Four line;
-        unrolled<4>([&](auto j) WEFT_INLINE_LAMBDA { line[j] = chunk.load(row + (i * 4 + j) * planes.plane); });
-        lines[i] = collect(line);
-      });
-      unrolled<4>([&](auto pixel) WEFT_INLINE_LAMBDA {
-        if (offsets[pixel] == outside) return;
-        constexpr size_t j = pixel % 2;
-        const Vector value = collect({lines[0][j], lines[1][j], lines[2][j], lines[3][j]})[pixel / 2];
-        witness = hn::Or(witness, value - value);
-        chunk.store(finished(value, epilogue, chunk, offsets[pixel]), y + offsets[pixel]);
-      });
-    });
+  collect_tiles(floats, layout, planes, tiles, [&](Vector value, auto chunk, ptrdiff_t offset) WEFT_INLINE_LAMBDA {
+    witness = hn::Or(witness, value - value);
+    chunk.store(finished(value, epilogue, chunk, offset), y + offset);
   });
   return hn::AllFalse(floats, hn::IsNaN(witness));
+}
+
+void collect_integer_results(const TiledImages& layout, Planes planes, Range tiles, int32_t* y) {
+  const hn::RebindToSigned<Floats> integers;
+  collect_tiles(integers, layout, planes, tiles, [&](auto value, auto chunk, ptrdiff_t offset) WEFT_INLINE_LAMBDA {
+    chunk.store(hn::BitCast(floats, hn::ShiftRight<winograd_fraction_bits>(value)),
+                reinterpret_cast<float*>(y + offset));
+  });
 }
 
 }  // namespace weft::cpu::HWY_NAMESPACE
@@ -202,7 +245,9 @@ HWY_EXPORT(spread_inputs);
 HWY_EXPORT(spread_gradients);
 HWY_EXPORT(spread_half_inputs);
 HWY_EXPORT(spread_half_gradients);
+HWY_EXPORT(spread_integer_inputs);
 HWY_EXPORT(collect_results);
+HWY_EXPORT(collect_integer_results);
 
 void transform_weights(float* planes, const float* weights, int64_t count, int64_t width, bool flips) {
   HWY_DYNAMIC_DISPATCH(spread_weights)(planes, weights, count, width, flips);
@@ -227,6 +272,14 @@ void transform_inputs(const TiledImages& layout, const BFloat16* x, const float*
 void transform_gradients(const TiledImages& layout, const BFloat16* dy, const float* zeros, Range tiles,
                          Planes planes) {
   HWY_DYNAMIC_DISPATCH(spread_half_gradients)(layout, dy, zeros, tiles, planes);
+}
+
+void transform_inputs(const TiledImages& layout, const int32_t* x, const float* zeros, Range tiles, Planes planes) {
+  HWY_DYNAMIC_DISPATCH(spread_integer_inputs)(layout, x, zeros, tiles, planes);
+}
+
+void transform_results(const TiledImages& layout, Planes planes, Range tiles, int32_t* y) {
+  HWY_DYNAMIC_DISPATCH(collect_integer_results)(layout, planes, tiles, y);
 }
 
 bool transform_results(const TiledImages& layout, Planes planes, Range tiles, const Epilogue<float>& epilogue,

@@ -13,6 +13,8 @@
 namespace weft::cpu {
 
 inline constexpr int64_t winograd_planes = 16;
+// Transformed weights have quarters, so integers carry so many bits more until the last transform.
+inline constexpr int winograd_fraction_bits = 2;
 
 // Channels-last images, and where the tiles lie on them. Tiles are numbered row-major through the whole batch.
 struct TiledImages {
@@ -44,8 +46,13 @@ void transform_gradients(const TiledImages& layout, const float* dy, const float
 // The same, to rows of bfloat16. Their strides still count floats.
 void transform_inputs(const TiledImages& layout, const BFloat16* x, const float* zeros, Range tiles, Planes planes);
 void transform_gradients(const TiledImages& layout, const BFloat16* dy, const float* zeros, Range tiles, Planes planes);
+// The same for pairs of int16, which `layout` counts as channels.
+void transform_inputs(const TiledImages& layout, const int32_t* x, const float* zeros, Range tiles, Planes planes);
+
 // Says whether all the sums were finite.
 bool transform_results(const TiledImages& layout, Planes planes, Range tiles, const Epilogue<float>& epilogue,
                        float* y);
+// For planes of int32.
+void transform_results(const TiledImages& layout, Planes planes, Range tiles, int32_t* y);
 
 }  // namespace weft::cpu
