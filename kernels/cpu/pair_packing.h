@@ -1,6 +1,7 @@
 #pragma once
 
-// Internal: laying bfloat16 operands out as the pairs that `block_product.h` describes.
+// Internal: laying bfloat16 operands out as the pairs that `block_product.h` describes. It only moves bits, so it
+// serves int16 too.
 
 #include <cstdint>
 

@@ -27,7 +27,7 @@ std::optional<DType> bytes_of(Variable x) {
   return dtype == u8 || dtype == i8 ? std::optional(dtype) : std::nullopt;
 }
 
-// The cast of a few zero points has been folded.
+// Whether `x` holds only values of `bytes`: it is a cast of them, or a constant where that cast was folded.
 bool is_zero_point(Variable x, DType bytes) {
   if (bytes_of(x) == bytes) return true;
   while (is_view(x.node())) x = Variable(x.node().inputs[0]);
@@ -92,10 +92,10 @@ Variable lower_quantized_product(const Node& node, const Variables& inputs) {
   if (!weight || !x || !varies_only_along(*x, 0) || !varies_only_along(*weight, node.is(op::conv) ? 0 : 1)) return {};
 
   const Variables codes = {x->codes, weight->codes};
-  const Variable sums = cast(node.is(op::conv) ? lower_conv(node, codes, true) : lower_matmul(node, codes, true), f32);
-  Variable scale = weight->scale ? reshaped(weight->scale, {element_count(weight->scale.dims())}) : Variable();
-  if (x->scale) scale = scale ? x->scale * scale : x->scale;
-  return scale ? sums * scale : sums;
+  Variable y = cast(node.is(op::conv) ? lower_conv(node, codes, true) : lower_matmul(node, codes, true), f32);
+  // One at a time, since the product of the scales may leave the range of float32 where the result does not.
+  if (x->scale) y = y * x->scale;
+  return weight->scale ? y * reshaped(weight->scale, {element_count(weight->scale.dims())}) : y;
 }
 
 }  // namespace weft::cpu

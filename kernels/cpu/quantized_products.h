@@ -7,7 +7,8 @@
 
 namespace weft::cpu {
 
-// For a `matmul` or `conv` on new inputs, whose weight is packed once. Null unless both operands are dequantized.
+// Lowers a `matmul` or `conv` whose weight is packed once. Null unless both operands are dequantized, each sum has one
+// scale and fits int32, and a convolution has one group and an even number of channels.
 Variable lower_quantized_product(const Node& node, const Variables& inputs);
 
 }  // namespace weft::cpu

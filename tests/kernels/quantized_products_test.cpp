@@ -124,6 +124,18 @@ TEST(CpuQuantizedProduct, TakesAScaleForEachRow) {
   expect_exact(outcome_of(model, random_bytes(u8, {7, 33}, 4)));
 }
 
+TEST(CpuQuantizedProduct, TakesScalesWhoseProductIsNoFloat) {
+  const Variable bytes = constant(Tensor::full(i8, {512, 20}, 64));
+  for (const auto& [scale, code] : {std::pair(0x1p-76, 128), std::pair(0x1p70, 0)}) {
+    const Model model = [&](const Variable& x, DType dtype) {
+      return matmul(cast(x, dtype) * scale, cast(bytes, dtype) * scale);
+    };
+    const Outcome outcome = outcome_of(model, Tensor::full(u8, {3, 512}, code));
+    EXPECT_THAT(outcome.kernels, HasSubstr("int16"));
+    EXPECT_THAT(values_of(outcome.actual), testing::Each(512 * 64 * code * scale * scale));
+  }
+}
+
 TEST(CpuQuantizedProduct, NeverOverflows) {
   const auto extreme = [](int64_t channels) {
     const Variable bytes = constant(Tensor::full(i8, {32, channels, 3, 3}, -128));
