@@ -15,7 +15,7 @@ enum class Method : uint8_t { direct, winograd, gathered, onednn };
 
 // With fewer channels the transforms cost more than they save.
 constexpr int64_t least_winograd_channels = 16;
-// In 16 bits the products cost about half as much.
+// In 16 bits the products cost less, so there is less to save.
 constexpr int64_t least_paired_winograd_channels = 32;
 
 // For `conv` and either of its gradients. The direct kernels take everything, float64 included. oneDNN is ahead on
